@@ -1,0 +1,138 @@
+package certs
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+)
+
+// overlap is how long each stage of a rotation stands, for every API server and replica to see it.
+const overlap = 10 * time.Second
+
+// issuer returns the pair that should be served, which may be the one that is.
+type issuer func(ctx context.Context, current state, now time.Time) (pair, error)
+
+// Rotator issues and rotates the shared certificate. It runs on the leader.
+type Rotator struct {
+	Store       *Store
+	CertManager config.CertManager
+	// Published reports whether the registrations and every adopted CRD carry a bundle.
+	Published func(bundle []byte) bool
+
+	// stableSince is when the current stage was first seen in force.
+	stableSince time.Time
+}
+
+// Run works until ctx ends.
+func (r *Rotator) Run(ctx context.Context) {
+	loop, issue := kube.NewLoop("certificates"), r.selfManaged
+	if r.CertManager.Enabled {
+		issue = r.certManager(ctx, loop.Poke)
+	}
+	r.Store.OnChange(loop.Poke)
+	loop.Poke("")
+	loop.Run(ctx, 1, func(ctx context.Context, _ string) (time.Duration, error) { return r.step(ctx, issue) })
+}
+
+func (r *Rotator) selfManaged(_ context.Context, current state, now time.Time) (pair, error) {
+	host := Host(r.Store.namespace)
+	if serving, err := current.serving.load(host); err == nil && !current.rotate {
+		if life := serving.Leaf.NotAfter.Sub(serving.Leaf.NotBefore); serving.Leaf.NotAfter.Sub(now) > life/3 {
+			return current.serving, nil
+		}
+	}
+	return selfSigned(host, now)
+}
+
+func (r *Rotator) step(ctx context.Context, issue issuer) (time.Duration, error) {
+	secrets := r.Store.clients.CoreV1().Secrets(r.Store.namespace)
+	secret, err := secrets.Get(ctx, SecretName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: SecretName}}
+		secret.OwnerReferences, err = r.owners(ctx)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("reading the certificate: %w", err)
+	}
+	current, err := readState(secret)
+	if err != nil {
+		return 0, err
+	}
+	next, stage, err := r.advance(ctx, current, issue)
+	switch {
+	case err != nil:
+		return 0, err
+	case stage == "" && (current.next.cert != nil || current.previousCA != nil):
+		return time.Second, nil
+	case stage == "":
+		return time.Hour, nil
+	}
+	next.writeTo(secret)
+	if secret.UID == "" {
+		_, err = secrets.Create(ctx, secret, metav1.CreateOptions{FieldManager: names.Product})
+	} else {
+		_, err = secrets.Update(ctx, secret, kube.Update)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("writing the certificate: %w", err)
+	}
+	r.stableSince = time.Time{}
+	slog.Info("certificate changed", "stage", stage)
+	return time.Second, nil
+}
+
+// advance returns the state after the next stage that is due, and its name, or "" if none is.
+func (r *Rotator) advance(ctx context.Context, s state, issue issuer) (_ state, stage string, err error) {
+	host := Host(r.Store.namespace)
+	if _, err := s.serving.load(host); err != nil {
+		// Nothing that works is being served, so there is nothing to overlap with.
+		fresh, err := issue(ctx, s, time.Now())
+		return state{serving: fresh}, "issued", err
+	}
+	if _, err := s.next.load(host); err == nil {
+		if !r.stable(s) {
+			return s, "", nil
+		}
+		return state{serving: s.next, previousCA: s.serving.ca, rotate: s.rotate}, "serving the next pair", nil
+	}
+	if s.previousCA != nil {
+		if !r.stable(s) {
+			return s, "", nil
+		}
+		return state{serving: s.serving, rotate: s.rotate}, "dropped the previous CA", nil
+	}
+	wanted, err := issue(ctx, s, time.Now())
+	if err != nil || wanted.equal(s.serving) {
+		return s, "", err
+	}
+	return state{serving: s.serving, next: wanted}, "trusting the next CA", nil
+}
+
+func (r *Rotator) stable(s state) bool {
+	if !r.Published(s.bundle()) {
+		r.stableSince = time.Time{}
+		return false
+	}
+	if r.stableSince.IsZero() {
+		r.stableSince = time.Now()
+	}
+	return time.Since(r.stableSince) >= overlap
+}
+
+// owners ties what the server creates to an object of its chart, so that an uninstall takes it along.
+func (r *Rotator) owners(ctx context.Context) ([]metav1.OwnerReference, error) {
+	holds, err := r.Store.clients.CoreV1().ConfigMaps(r.Store.namespace).Get(ctx, names.Holds, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: holds.Name, UID: holds.UID}}, nil
+}

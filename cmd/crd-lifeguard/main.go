@@ -1,0 +1,92 @@
+// Command crd-lifeguard is the server.
+package main
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"log/slog"
+	"math"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/handback"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/server"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/version"
+)
+
+func main() {
+	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, nil)))
+	klog.SetSlogLogger(slog.Default())
+	if err := run(); err != nil {
+		slog.Error("exiting", "error", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	var options server.Options
+	flag.StringVar(&options.Namespace, "namespace", names.Product, "the namespace of lifeguard's chart")
+	flag.StringVar(&options.Identity, "identity", "", "this replica's name in the leader Lease (default: the host name)")
+	flag.StringVar(&options.Address, "address", ":8443", "where to serve admission and conversion, over TLS")
+	flag.StringVar(&options.HealthAddress, "health-address", ":8080", "where to serve /healthz, /readyz and /metrics")
+	flag.DurationVar(&options.ShutdownDelay, "shutdown-delay", 5*time.Second, "how long to go on serving after a signal")
+	servicePort := flag.Uint("service-port", 443, "the port of lifeguard's Service")
+	pprofPort := flag.Uint("pprof-port", 0, "serve net/http/pprof on this port of 127.0.0.1 (default: off)")
+	configFile := flag.String("config", os.DevNull, "the configuration file")
+	kubeconfig := flag.String("kubeconfig", "", "a kubeconfig file (default: the pod's service account)")
+	retire := flag.Bool("retire", false, "switch the guard off, hand every CRD back and exit; the chart's pre-delete hook")
+	printVersion := flag.Bool("version", false, "print the version and exit")
+	flag.Parse()
+	switch {
+	case *printVersion:
+		fmt.Println(names.Product, version.Version)
+		return nil
+	case flag.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q", flag.Arg(0))
+	case *servicePort == 0 || *servicePort > math.MaxUint16:
+		return fmt.Errorf("-service-port %d is not a port", *servicePort)
+	case *pprofPort != 0:
+		options.PprofAddress = fmt.Sprintf("127.0.0.1:%d", *pprofPort)
+	}
+	host, _ := os.Hostname()
+	options.Identity, options.ServicePort = cmp.Or(options.Identity, host, names.Product), int32(*servicePort)
+
+	cfg, err := readConfig(*configFile)
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", *configFile, err)
+	}
+	rest, err := clientcmd.BuildConfigFromFlags("", *kubeconfig)
+	if err != nil {
+		return fmt.Errorf("finding the cluster: %w", err)
+	}
+	clients, err := kube.Connect(rest)
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if *retire {
+		return handback.Retire(ctx, clients)
+	}
+	slog.Info("starting", "version", version.Version, "mode", cfg.Mode)
+	return server.Run(ctx, clients, cfg, options)
+}
+
+func readConfig(name string) (*config.Config, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return config.Read(file)
+}

@@ -1,0 +1,78 @@
+package conversion
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sync/singleflight"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/view"
+)
+
+// Converters compiles a CRD's schemas when they are first needed, and forgets them when it changes.
+type Converters struct {
+	clients *kube.Clients
+	cache   *kube.Cache[*crds.CRD]
+	loads   singleflight.Group
+	loaded  sync.Map // CRD name to *compiled
+}
+
+type compiled struct {
+	*view.Converter
+	// resourceVersion is the CRD's. seen is the one that the cache held just before, which may be older.
+	resourceVersion, seen string
+}
+
+// NewConverters makes an empty set.
+func NewConverters(clients *kube.Clients, cache *kube.Cache[*crds.CRD]) *Converters {
+	c := &Converters{clients: clients, cache: cache}
+	cache.OnChange(func(name string) { c.loaded.Delete(name) })
+	return c
+}
+
+// For returns a CRD's converter, which knows the desired version.
+func (c *Converters) For(ctx context.Context, name, desired string) (*view.Converter, error) {
+	if found, ok := c.loaded.Load(name); ok {
+		if current := found.(*compiled); current.seen == c.cachedVersion(name) && current.Knows(desired) {
+			return current.Converter, nil
+		}
+	}
+	converter, err := c.load(ctx, name)
+	if err == nil && !converter.Knows(desired) {
+		return nil, fmt.Errorf("%s has no version %q", name, desired)
+	}
+	return converter, err
+}
+
+// Current returns the converter of a CRD that was just read live.
+func (c *Converters) Current(ctx context.Context, crd *crds.CRD) (*view.Converter, error) {
+	if found, ok := c.loaded.Load(crd.Name); ok && found.(*compiled).resourceVersion == crd.ResourceVersion {
+		return found.(*compiled).Converter, nil
+	}
+	return c.load(ctx, crd.Name)
+}
+
+func (c *Converters) cachedVersion(name string) string {
+	if crd, found := c.cache.Get(name); found {
+		return crd.ResourceVersion
+	}
+	return ""
+}
+
+func (c *Converters) load(ctx context.Context, name string) (*view.Converter, error) {
+	converter, err, _ := c.loads.Do(name, func() (any, error) {
+		seen := c.cachedVersion(name)
+		crd, err := c.clients.CRDs.Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return (*view.Converter)(nil), fmt.Errorf("reading the schemas of %s: %w", name, err)
+		}
+		converter := view.NewConverter(crd)
+		c.loaded.Store(name, &compiled{Converter: converter, resourceVersion: crd.ResourceVersion, seen: seen})
+		return converter, nil
+	})
+	return converter.(*view.Converter), err
+}

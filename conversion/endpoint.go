@@ -1,0 +1,116 @@
+// Package conversion is the fallback: it adopts CRDs whose conversion webhook is gone, converts
+// their objects, releases safe finalizers, and hands the CRDs back.
+package conversion
+
+import (
+	"bytes"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/intake"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/metrics"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/rawjson"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/stanza"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/view"
+)
+
+// Pattern is the endpoint's route.
+const Pattern = "POST " + stanza.PathPrefix + "{crd}/{adoption}"
+
+// flushAt bounds the answer in memory. A smaller answer goes out whole, with its length.
+const flushAt = 256 << 10
+
+// Endpoint answers ConversionReviews.
+type Endpoint struct {
+	converters *Converters
+	metrics    *metrics.Metrics
+	intake     *intake.Intake
+	buffers    sync.Pool
+}
+
+// NewEndpoint makes the handler for Pattern.
+func NewEndpoint(converters *Converters, m *metrics.Metrics) *Endpoint {
+	return &Endpoint{
+		converters: converters, metrics: m, intake: intake.New(maxReview),
+		buffers: sync.Pool{New: func() any { return new([]byte) }},
+	}
+}
+
+func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	start, outcome := time.Now(), "rejected"
+	e.intake.With(w, r, func(body []byte) {
+		request, err := readReview(body)
+		if err != nil {
+			http.Error(w, "bad ConversionReview: "+err.Error(), http.StatusBadRequest)
+			return
+		}
+		desired := string(rawjson.Unquote(request.desired))
+		converter, err := e.converters.For(r.Context(), r.PathValue("crd"), desired)
+		if err != nil {
+			outcome = "failed"
+			e.fail(w, request, err)
+			return
+		}
+		outcome = "converted"
+		e.answer(w, request, conversion{converter, desired, request.desired, r.PathValue("adoption")})
+		e.metrics.ConvertedObjects.Add(float64(len(request.objects)))
+	})
+	e.metrics.Conversions.WithLabelValues(outcome).Inc()
+	e.metrics.ConversionSeconds.Observe(time.Since(start).Seconds())
+}
+
+func (r *review) openAnswer(w http.ResponseWriter, out []byte) []byte {
+	w.Header().Set("Content-Type", "application/json")
+	out = append(append(out, `{"kind":"ConversionReview","apiVersion":`...), r.apiVersion...)
+	return append(append(out, `,"response":{"uid":`...), r.uid...)
+}
+
+func (e *Endpoint) fail(w http.ResponseWriter, request *review, err error) {
+	out := append(request.openAnswer(w, nil), `,"result":{"status":"Failure","message":`...)
+	_, _ = w.Write(append(rawjson.Quote(out, names.Product+": "+err.Error()), "}}}"...))
+}
+
+func (e *Endpoint) answer(w http.ResponseWriter, request *review, c conversion) {
+	buffer := e.buffers.Get().(*[]byte)
+	out := append(request.openAnswer(w, (*buffer)[:0]), `,"result":{"status":"Success"},"convertedObjects":[`...)
+	whole := true
+	for i, o := range request.objects {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		if out = c.appendConverted(out, o); len(out) >= flushAt {
+			if _, err := w.Write(out); err != nil {
+				return
+			}
+			out, whole = out[:0], false
+		}
+	}
+	if out = append(out, "]}}"...); whole {
+		w.Header().Set("Content-Length", strconv.Itoa(len(out)))
+	}
+	_, _ = w.Write(out)
+	if *buffer = out; cap(out) <= 4*flushAt {
+		e.buffers.Put(buffer)
+	}
+}
+
+type conversion struct {
+	*view.Converter
+	to       string
+	quotedTo []byte
+	adoption string
+}
+
+var annotationKey = []byte(names.Original)
+
+func (c conversion) appendConverted(out []byte, o object) []byte {
+	if o.hasMetadata && o.to > 0 && c.Interchangeable(string(rawjson.Unquote(o.raw[o.from:o.to])), c.to) && !bytes.Contains(o.raw, annotationKey) {
+		return append(append(append(out, o.raw[:o.from]...), c.quotedTo...), o.raw[o.to:]...)
+	}
+	parsed, _ := view.Parse(o.raw) // readReview has shown it to be a valid object.
+	c.Convert(parsed, c.to, c.adoption)
+	return parsed.AppendTo(out)
+}

@@ -1,0 +1,158 @@
+// Package config is lifeguard's configuration file, which the chart renders from its values.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/json"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/yamldoc"
+)
+
+// Key is where the chart's ConfigMap keeps the file.
+const Key = "config.yaml"
+
+// Mode says whether the guard refuses or only reports.
+type Mode string
+
+// The modes.
+const (
+	Enforce Mode = "enforce"
+	Warn    Mode = "warn"
+)
+
+// Config is documented key by key in the chart's values.
+type Config struct {
+	Mode              Mode            `json:"mode"`
+	OrphanGrace       Duration        `json:"orphanGrace"`
+	VerdictTimeout    Duration        `json:"verdictTimeout"`
+	SnapshotRetention Duration        `json:"snapshotRetention"`
+	APIGroups         []string        `json:"apiGroups"`
+	Releases          []Release       `json:"releases"`
+	Bookkeeping       []Bookkeeping   `json:"bookkeeping"`
+	SafeFinalizers    []SafeFinalizer `json:"safeFinalizers"`
+	CertManager       CertManager     `json:"certManager"`
+}
+
+// Duration is kept as text until validation, which can then name the key that is wrong.
+type Duration string
+
+// Value is the length of a validated Duration.
+func (d Duration) Value() time.Duration {
+	value, _ := time.ParseDuration(string(d))
+	return value
+}
+
+// Release corrects what lifeguard infers about one release.
+type Release struct {
+	release.ID
+	Ignore         bool     `json:"ignore"`
+	Controls       []string `json:"controls"`
+	DoesNotControl []string `json:"doesNotControl"`
+}
+
+// Bookkeeping selects objects that an operator makes for itself.
+type Bookkeeping struct {
+	CRD string `json:"crd"`
+	// Names are glob patterns. None means every object.
+	Names []string `json:"names"`
+}
+
+// SafeFinalizer is a finalizer whose clean-up may be skipped once its operator is gone.
+type SafeFinalizer struct {
+	CRD       string `json:"crd"`
+	Finalizer string `json:"finalizer"`
+}
+
+// CertManager has cert-manager issue the serving certificate.
+type CertManager struct {
+	Enabled   bool `json:"enabled"`
+	IssuerRef struct {
+		Name  string `json:"name"`
+		Kind  string `json:"kind"`
+		Group string `json:"group"`
+	} `json:"issuerRef"`
+}
+
+var builtInBookkeeping = []Bookkeeping{
+	{CRD: "settings.longhorn.io"},
+	{CRD: "nodes.longhorn.io"},
+	{CRD: "engineimages.longhorn.io"},
+	{CRD: "instancemanagers.longhorn.io"},
+	{CRD: "backuptargets.longhorn.io", Names: []string{"default"}},
+	{CRD: "frrconfigurations.frrk8s.metallb.io", Names: []string{"metallb-*"}},
+	{CRD: "frrnodestates.frrk8s.metallb.io"},
+	{CRD: "updaterequests.kyverno.io"},
+}
+
+// Default is the configuration of an empty file. The safe finalizers come from the chart alone,
+// because it must also grant the right to remove them.
+func Default() *Config {
+	return &Config{Mode: Enforce, OrphanGrace: "10s", VerdictTimeout: "15s", SnapshotRetention: "720h"}
+}
+
+// Read parses and validates a file. Its errors name the key.
+func Read(r io.Reader) (*Config, error) {
+	const configMapLimit = 1 << 20
+	data, err := yamldoc.Read(r, configMapLimit)
+	if err != nil {
+		return nil, err
+	}
+	documents, err := yamldoc.Split(data)
+	if err != nil {
+		return nil, err
+	}
+	if len(documents) > 1 {
+		return nil, fmt.Errorf("a second document starts at line %d; keep one", documents[1].Line)
+	}
+	config := Default()
+	for _, document := range documents {
+		unknown, err := json.UnmarshalStrict(document.JSON, config)
+		if err := errors.Join(append(unknown, err)...); err != nil {
+			return nil, err
+		}
+	}
+	return config, config.validate()
+}
+
+// Covers reports whether lifeguard looks after an API group.
+func (c *Config) Covers(group string) bool {
+	return len(c.APIGroups) == 0 || slices.Contains(c.APIGroups, group)
+}
+
+// Release returns the corrections for a release, which may be none.
+func (c *Config) Release(id release.ID) Release {
+	if i := slices.IndexFunc(c.Releases, func(r Release) bool { return r.ID == id }); i >= 0 {
+		return c.Releases[i]
+	}
+	return Release{}
+}
+
+// IsBookkeeping reports whether an object is its operator's own.
+func (c *Config) IsBookkeeping(crd string, object metav1.Object) bool {
+	matches := func(entry Bookkeeping) bool {
+		return entry.CRD == crd && (len(entry.Names) == 0 || slices.ContainsFunc(entry.Names, func(pattern string) bool {
+			matched, _ := path.Match(pattern, object.GetName())
+			return matched
+		}))
+	}
+	return slices.ContainsFunc(builtInBookkeeping, matches) || slices.ContainsFunc(c.Bookkeeping, matches)
+}
+
+// SafeFinalizersOf returns the finalizers that the server may remove from a CRD's objects.
+func (c *Config) SafeFinalizersOf(crd string) []string {
+	var finalizers []string
+	for _, safe := range c.SafeFinalizers {
+		if safe.CRD == crd {
+			finalizers = append(finalizers, safe.Finalizer)
+		}
+	}
+	return finalizers
+}

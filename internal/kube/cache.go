@@ -1,0 +1,142 @@
+package kube
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+)
+
+// Cache follows a Source. It says when to look; only a live read proves absence.
+type Cache[T any] struct {
+	mu        sync.RWMutex
+	items     map[string]T
+	listeners []func(key string)
+}
+
+// Follow starts a cache that lives until ctx ends. Its keys are "namespace/name" or "name".
+func (s Source[T]) Follow(ctx context.Context) *Cache[T] {
+	c := &Cache[T]{}
+	f := &follower[T]{Source: s, cache: c}
+	go cache.NewReflectorWithOptions(f, nil, f, cache.ReflectorOptions{TypeDescription: reflect.TypeFor[T]().String()}).RunWithContext(ctx)
+	return c
+}
+
+// Synced reports whether the first list has arrived.
+func (c *Cache[T]) Synced() bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.items != nil
+}
+
+// Get returns the summary under key.
+func (c *Cache[T]) Get(key string) (T, bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	item, found := c.items[key]
+	return item, found
+}
+
+// All returns every summary, in no order.
+func (c *Cache[T]) All() []T {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Collect(maps.Values(c.items))
+}
+
+// OnChange calls listener, which must not block, whenever a summary appears, changes or goes.
+func (c *Cache[T]) OnChange(listener func(key string)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.listeners = append(c.listeners, listener)
+}
+
+func (c *Cache[T]) change(apply func() (keys []string)) error {
+	c.mu.Lock()
+	keys, listeners := apply(), c.listeners
+	c.mu.Unlock()
+	for _, key := range keys {
+		for _, listener := range listeners {
+			listener(key)
+		}
+	}
+	return nil
+}
+
+// follower is both ends of a reflector. An informer would hold a whole list of whole objects
+// before it could shrink them, which for CRDs is many times lifeguard's memory.
+type follower[T any] struct {
+	Source[T]
+	cache  *Cache[T]
+	listed map[string]T
+}
+
+func keyOf(object metav1.Object) string { return text.Name(object.GetNamespace(), object.GetName()) }
+
+func (f *follower[T]) IsWatchListSemanticsUnSupported() bool { return true }
+
+func (f *follower[T]) List(options metav1.ListOptions) (runtime.Object, error) {
+	return f.ListWithContext(context.Background(), options)
+}
+
+func (f *follower[T]) Watch(options metav1.ListOptions) (watch.Interface, error) {
+	return f.WatchWithContext(context.Background(), options)
+}
+
+func (f *follower[T]) ListWithContext(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	listed := map[string]T{}
+	version, err := f.pages(ctx, func(object metav1.Object) { listed[keyOf(object)] = f.summarise(object) })
+	f.listed = listed
+	return &internalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, err
+}
+
+func (f *follower[T]) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	options.LabelSelector, options.FieldSelector = f.options.LabelSelector, f.options.FieldSelector
+	return f.watch(ctx, options)
+}
+
+func (f *follower[T]) Replace([]any, string) error {
+	return f.cache.change(func() (keys []string) {
+		before := f.cache.items
+		f.cache.items = f.listed
+		for key, item := range f.listed {
+			if old, found := before[key]; !found || !reflect.DeepEqual(old, item) {
+				keys = append(keys, key)
+			}
+			delete(before, key)
+		}
+		return slices.AppendSeq(keys, maps.Keys(before))
+	})
+}
+
+func (f *follower[T]) Add(object any) error { return f.Update(object) }
+
+func (f *follower[T]) Update(object any) error {
+	key, item := keyOf(object.(metav1.Object)), f.summarise(object.(metav1.Object))
+	return f.cache.change(func() []string {
+		if old, found := f.cache.items[key]; found && reflect.DeepEqual(old, item) {
+			return nil
+		}
+		f.cache.items[key] = item
+		return []string{key}
+	})
+}
+
+func (f *follower[T]) Delete(object any) error {
+	key := keyOf(object.(metav1.Object))
+	return f.cache.change(func() []string {
+		delete(f.cache.items, key)
+		return []string{key}
+	})
+}
+
+func (f *follower[T]) Resync() error { return nil }

@@ -1,0 +1,39 @@
+package kube
+
+import (
+	"context"
+	"slices"
+)
+
+// Caches are several caches read as one collection.
+type Caches[T any] []*Cache[T]
+
+// FollowAll starts a cache for each source.
+func FollowAll[T any](ctx context.Context, sources []Source[T]) Caches[T] {
+	caches := make(Caches[T], len(sources))
+	for i, source := range sources {
+		caches[i] = source.Follow(ctx)
+	}
+	return caches
+}
+
+// Synced reports whether every cache has had its first list.
+func (cs Caches[T]) Synced() bool {
+	return !slices.ContainsFunc(cs, func(c *Cache[T]) bool { return !c.Synced() })
+}
+
+// All returns every summary, in no order.
+func (cs Caches[T]) All() []T {
+	var all []T
+	for _, c := range cs {
+		all = append(all, c.All()...)
+	}
+	return all
+}
+
+// OnChange adds a listener to every cache.
+func (cs Caches[T]) OnChange(listener func(key string)) {
+	for _, c := range cs {
+		c.OnChange(listener)
+	}
+}

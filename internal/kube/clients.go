@@ -1,0 +1,60 @@
+// Package kube is lifeguard's access to the API server: clients, paged live reads, and caches that
+// keep only a summary of each object.
+package kube
+
+import (
+	"fmt"
+
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+)
+
+// Parallel bounds the requests that one piece of work has in flight.
+const Parallel = 8
+
+// Update marks a write as lifeguard's.
+var Update = metav1.UpdateOptions{FieldManager: names.Product}
+
+// Clients share one connection pool.
+type Clients struct {
+	*kubernetes.Clientset
+	CRDs     apiextensions.CustomResourceDefinitionInterface
+	Dynamic  dynamic.Interface
+	Metadata metadata.Interface
+}
+
+// Connect builds the clients. It sends no request.
+func Connect(config *rest.Config) (*Clients, error) {
+	config = rest.CopyConfig(config)
+	// A verdict has a deadline. Parallel and the API server's own fairness bound the load instead.
+	config.QPS = -1
+	config.WarningHandler = rest.NoWarnings{}
+	pool, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("building the API client: %w", err)
+	}
+	clients := &Clients{}
+	if clients.Dynamic, err = dynamic.NewForConfigAndClient(config, pool); err != nil {
+		return nil, err
+	}
+	if clients.Metadata, err = metadata.NewForConfigAndClient(config, pool); err != nil {
+		return nil, err
+	}
+	config.ContentType = runtime.ContentTypeProtobuf
+	if clients.Clientset, err = kubernetes.NewForConfigAndClient(config, pool); err != nil {
+		return nil, err
+	}
+	extensions, err := apiextensions.NewForConfigAndClient(config, pool)
+	if err != nil {
+		return nil, err
+	}
+	clients.CRDs = extensions.CustomResourceDefinitions()
+	return clients, nil
+}

@@ -1,0 +1,40 @@
+package kube
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+)
+
+// Editable is the part of a typed client that Edit needs.
+type Editable[O runtime.Object] interface {
+	Get(context.Context, string, metav1.GetOptions) (O, error)
+	Update(context.Context, O, metav1.UpdateOptions) (O, error)
+}
+
+// About a second in all: enough for replicas that race on one object.
+var onConflict = wait.Backoff{Steps: 12, Duration: 5 * time.Millisecond, Factor: 1.4, Jitter: 1}
+
+// Edit reads an object live, lets change alter it, and writes it back only if it differs. It starts
+// again after a conflict. It never creates the object.
+func Edit[O runtime.Object](ctx context.Context, c Editable[O], name string, change func(O) error) (written bool, err error) {
+	err = retry.RetryOnConflict(onConflict, func() error {
+		object, err := c.Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		before := object.DeepCopyObject()
+		if err := change(object); err != nil || equality.Semantic.DeepEqual(before, object) {
+			return err
+		}
+		_, err = c.Update(ctx, object, Update)
+		written = err == nil
+		return err
+	})
+	return written, err
+}

@@ -1,0 +1,36 @@
+// Package names holds the names that the server, the plugin and the chart agree on.
+package names
+
+// Objects that the chart ships. There is one lifeguard per cluster, so they are fixed.
+const (
+	// Product names the Service, the ServiceAccount, the Lease, the configuration, the guard's
+	// registration, the admission policy and its binding. It is also lifeguard's field manager.
+	Product = "crd-lifeguard"
+	// Fence is the registration of the write fence.
+	Fence = Product + "-fence"
+	// Canary is an empty webhook configuration. A dry-run delete of it shows which policy is in force.
+	Canary = Product + "-canary"
+	// Holds is the ConfigMap in which the replicas share holds and passes.
+	Holds = Product + "-holds"
+)
+
+// Annotations that users set.
+const (
+	AllowDelete = "crd-lifeguard.io/allow-delete"
+	Adopt       = "crd-lifeguard.io/adopt"
+	Rotate      = "crd-lifeguard.io/rotate"
+)
+
+// Annotations and labels that lifeguard sets.
+const (
+	Adoption = "crd-lifeguard.io/adoption"
+	Original = "crd-lifeguard.io/original"
+	Retired  = "crd-lifeguard.io/retired"
+	Format   = "crd-lifeguard.io/format"
+	Snapshot = "crd-lifeguard.io/snapshot"
+)
+
+// User is the name under which the server, installed in namespace, calls the API server.
+func User(namespace string) string {
+	return "system:serviceaccount:" + namespace + ":" + Product
+}

@@ -1,0 +1,46 @@
+package release
+
+import (
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+)
+
+// The labels of a record, and the key that holds its value.
+const (
+	OwnerLabel    = "owner"
+	OwnerHelm     = "helm"
+	NameLabel     = "name"
+	StatusLabel   = "status"
+	revisionLabel = "version"
+	DataKey       = "release"
+)
+
+// Stored is a record as the cluster keeps it, in a Secret or a ConfigMap.
+type Stored struct {
+	// Kind is "Secret" or "ConfigMap".
+	Kind string
+	metav1.ObjectMeta
+	Value []byte
+}
+
+// Release is the release's name according to the labels, by which Helm finds the record.
+func (s Stored) Release() string { return s.Labels[NameLabel] }
+
+// Status is the status according to the labels.
+func (s Stored) Status() Status { return Status(s.Labels[StatusLabel]) }
+
+// Revision is the revision according to the labels, or 0.
+func (s Stored) Revision() int {
+	revision, _ := strconv.Atoi(s.Labels[revisionLabel])
+	return revision
+}
+
+// OverrideCommand sets the override on this record.
+func (s Stored) OverrideCommand(value string) string {
+	kind := map[string]string{"Secret": "secret", "ConfigMap": "configmap"}[s.Kind]
+	return text.In(s.Namespace, "kubectl", "annotate", "--overwrite", kind+"/"+s.Name, names.AllowDelete+"="+value)
+}

@@ -1,0 +1,112 @@
+package verdict
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/dependents"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/rights"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+)
+
+func newDelete(noun, resource string, object metav1.Object) *Verdict {
+	return &Verdict{
+		Action:   "delete " + noun + " " + object.GetName(),
+		override: object.GetAnnotations()[names.AllowDelete],
+		overrideCommand: func(value string) string {
+			return text.Command("kubectl", "annotate", "--overwrite", resource+"/"+object.GetName(), names.AllowDelete+"="+value)
+		},
+	}
+}
+
+// DeleteCRD judges the deletion of a Helm-owned CRD outside an uninstall.
+func (j *Judge) DeleteCRD(ctx context.Context, object metav1.Object) *Verdict {
+	v := newDelete("CRD", "crd", object)
+	removal := dependents.NewRemoval(release.Of(object))
+	removal.CRDs.Insert(object.GetName())
+	removal.Accepted = dependents.Accepted(v.override)
+	crd, err := j.reader.Get(ctx, object.GetName())
+	switch {
+	case apierrors.IsNotFound(err):
+		return v
+	case err != nil:
+		return v.unobserved(err, removal.Accepted)
+	}
+	return j.weigh(ctx, v, removal, []*crds.CRD{crd})
+}
+
+// DeleteNamespace judges the deletion of a Namespace, and with it of the operators that run there.
+func (j *Judge) DeleteNamespace(ctx context.Context, namespace metav1.Object) *Verdict {
+	v := newDelete("namespace", "namespace", namespace)
+	accepted := dependents.Accepted(v.override)
+	all, err := j.crds()
+	if err != nil {
+		return v.unobserved(err, accepted)
+	}
+	services, err := ServiceSource(j.clients, namespace.GetName()).List(ctx)
+	if err != nil {
+		return v.unobserved(fmt.Errorf("listing Services: %w", err), accepted)
+	}
+	workloads, err := kube.ListAll(ctx, rights.WorkloadSources(j.clients, namespace.GetName()))
+	if err != nil {
+		return v.unobserved(fmt.Errorf("listing workloads: %w", err), accepted)
+	}
+	removals := ByRelease(services, workloads)
+	for _, id := range slices.SortedFunc(maps.Keys(removals), release.ID.Compare) {
+		removal := removals[id]
+		removal.Namespaces.Insert(namespace.GetName())
+		removal.Accepted = accepted
+		j.weigh(ctx, v, removal, all)
+	}
+	return v
+}
+
+// Service is a Service and the release that owns it.
+type Service struct {
+	types.NamespacedName
+	Release release.ID
+}
+
+// ServiceSource is the Services of a namespace, or of all.
+func ServiceSource(clients *kube.Clients, namespace string) kube.Source[Service] {
+	client := clients.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("services")).Namespace(namespace)
+	return kube.NewSource(client, func(s *metav1.PartialObjectMetadata) Service {
+		return Service{NamespacedName: types.NamespacedName{Namespace: s.Namespace, Name: s.Name}, Release: release.Of(s)}
+	})
+}
+
+// ByRelease groups live objects into the removal of each release that owns some.
+func ByRelease(services []Service, workloads []rights.Workload) Removals {
+	removals := Removals{}
+	for _, service := range services {
+		removals.Of(service.Release).Services.Insert(service.NamespacedName)
+	}
+	for _, workload := range workloads {
+		removal := removals.Of(workload.Release)
+		removal.Accounts = append(removal.Accounts, workload.Account)
+	}
+	delete(removals, release.ID{})
+	return removals
+}
+
+// Removals holds one removal per release.
+type Removals map[release.ID]*dependents.Removal
+
+// Of returns a release's removal, which starts empty.
+func (r Removals) Of(id release.ID) *dependents.Removal {
+	if r[id] == nil {
+		r[id] = dependents.NewRemoval(id)
+	}
+	return r[id]
+}

@@ -1,0 +1,98 @@
+package view
+
+import (
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"k8s.io/apimachinery/pkg/api/validation"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/rawjson"
+)
+
+const format = 1
+
+// Origin is the annotation of a view: the object that it was made from.
+type Origin struct {
+	Format   int    `json:"format"`
+	UID      string `json:"uid"`
+	Adoption string `json:"adoption"`
+	// APIVersion is the original's.
+	APIVersion string `json:"apiVersion"`
+	// TooLarge means that the original did not fit in an annotation, so the view cannot restore it.
+	TooLarge bool `json:"tooLarge,omitzero"`
+	// Displaced is an annotation of the same key that the original had.
+	Displaced *string `json:"displaced,omitzero"`
+	// Content is the original's. It is left out where the view's is the same.
+	Content jsontext.Value `json:"content,omitzero"`
+}
+
+// Origin returns the annotation of a view of this very object, whichever adoption made it, or nil.
+func (o *Object) Origin() *Origin {
+	origin := &Origin{}
+	if o.Annotation() == "" || json.Unmarshal([]byte(o.Annotation()), origin) != nil ||
+		origin.Format != format || origin.UID != o.uid || origin.APIVersion == "" {
+		return nil
+	}
+	if origin.Content == nil {
+		return origin
+	}
+	// Content that reached outside itself could rename the object or repeat its metadata.
+	content, contained := []byte{'{'}, true
+	err := rawjson.Members(origin.Content, func(name, value []byte) {
+		content, contained = rawjson.Member(content, name, value), contained && !isEnvelope(string(rawjson.Unquote(name)))
+	})
+	if err != nil || !contained {
+		return nil
+	}
+	origin.Content = append(content, '}')
+	return origin
+}
+
+// OriginIn is Origin for one adoption. Converted objects are never validated, so only an annotation
+// written behind that adoption's fence is believed.
+func (o *Object) OriginIn(adoption string) *Origin {
+	if origin := o.Origin(); origin != nil && origin.Adoption == adoption {
+		return origin
+	}
+	return nil
+}
+
+// Restore turns a view back into its original, which must not be too large.
+func (o *Object) Restore(origin *Origin) {
+	if o.APIVersion = origin.APIVersion; origin.Content != nil {
+		o.Content = origin.Content
+	}
+	o.annotate(origin.Displaced)
+}
+
+// remember annotates a view with its origin, or with as much of it as there is room for.
+func (o *Object) remember(origin Origin) {
+	room := validation.TotalAnnotationSizeLimitB - len(names.Original)
+	for key, value := range o.annotations {
+		if key != names.Original {
+			room -= len(key) + len(value)
+		}
+	}
+	text := origin.encode()
+	if len(text) > room {
+		origin.TooLarge, origin.Content, origin.Displaced = true, nil, nil
+		text = origin.encode()
+	}
+	if len(text) > room {
+		// Not even the marker fits, and more annotations would fail the read. A view that cannot be
+		// stored can do without the user's.
+		o.annotations = nil
+	}
+	o.annotate(&text)
+}
+
+func (origin Origin) encode() string {
+	content := origin.Content
+	origin.Content = nil
+	text, _ := json.Marshal(origin, jsontext.AllowInvalidUTF8(true))
+	if content == nil {
+		return string(text)
+	}
+	// The content is valid already, and the marshaller would parse it once more.
+	return string(text[:len(text)-1]) + `,"content":` + string(content) + "}"
+}

@@ -1,0 +1,100 @@
+package webhook
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/fencing"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/handback"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+)
+
+const fenceTimeout = 10 * time.Second
+
+// Available reads live whether the fence can be raised.
+func (f *Fence) Available(ctx context.Context) (bool, error) {
+	registration, err := f.registrations().Get(ctx, names.Fence, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return false, fmt.Errorf("reading the fence's registration: %w", err)
+	}
+	return err == nil && fencing.Available(registration), nil
+}
+
+// Raise returns once the API server enforces the fence on a CRD, which also shows that it can reach
+// lifeguard.
+func (f *Fence) Raise(ctx context.Context, crd string) error {
+	ctx, cancel := context.WithTimeout(ctx, fenceTimeout)
+	defer cancel()
+	return persist(ctx, func() error {
+		var mark string
+		_, err := kube.Edit(ctx, f.registrations(), names.Fence, func(live *fencing.Registration) error {
+			if !fencing.Available(live) {
+				return errors.New("it is retired")
+			}
+			mark = f.render(live, append(fencing.Covered(live), crd))
+			return nil
+		})
+		if err != nil {
+			return fmt.Errorf("writing the fence's registration: %w", err)
+		}
+		// Lifeguard may not write the CRD's objects, so a second webhook of the same registration
+		// refuses a dry run on one of its own, and says which rules are in force.
+		_, err = f.Clients.CoreV1().ConfigMaps(f.Namespace).Patch(ctx, names.Holds, types.MergePatchType, []byte("{}"),
+			metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+		if apierrors.IsForbidden(err) && strings.Contains(err.Error(), mark) {
+			return nil
+		}
+		return errors.Join(errors.New("the fence is not in force yet"), err)
+	})
+}
+
+// Lower takes a CRD out of the fence.
+func (f *Fence) Lower(ctx context.Context, crd string) error {
+	return handback.Unfence(ctx, f.Clients, crd)
+}
+
+// Run keeps the fence's CA current until ctx ends. It runs on the leader.
+func (f *Fence) Run(ctx context.Context, onTrustChange func(func(string))) {
+	loop := kube.NewLoop("fence")
+	f.Inventory.Fence.OnChange(loop.Poke)
+	onTrustChange(loop.Poke)
+	loop.Poke("")
+	loop.Run(ctx, 1, func(ctx context.Context, _ string) (time.Duration, error) {
+		cached, found := f.Inventory.Fence.Get(names.Fence)
+		if bundle := f.Endpoint().CABundle; !found || len(bundle) == 0 || Trusts(cached, bundle) {
+			return 0, nil
+		}
+		_, err := kube.Edit(ctx, f.registrations(), names.Fence, func(live *fencing.Registration) error {
+			f.render(live, fencing.Covered(live))
+			return nil
+		})
+		return 0, err
+	})
+}
+
+// render writes the fence's webhooks into a registration, and returns a digest of their rules.
+func (f *Fence) render(registration *fencing.Registration, crds []string) (mark string) {
+	to := f.Endpoint()
+	registration.Webhooks = []registrationv1.ValidatingWebhook{newEntry(to, "fence", fencePath, fenceTimeout, fencing.Rules(crds)...)}
+	digest := sha256.Sum256([]byte(strings.Join(fencing.Covered(registration), " ")))
+	mark = fmt.Sprintf("%x", digest[:8])
+
+	probe := newEntry(to, "probe", probePath+mark, fenceTimeout, rule(coreGroup, []string{"configmaps"}, registrationv1.Update))
+	probe.NamespaceSelector = selector(oneOf(corev1.LabelMetadataName, f.Namespace))
+	probe.MatchConditions = []registrationv1.MatchCondition{
+		condition("own-dry-run", "request.?dryRun.orValue(false) && request.userInfo.username == "+celString(names.User(f.Namespace))),
+	}
+	registration.Webhooks = append(registration.Webhooks, probe)
+	return mark
+}

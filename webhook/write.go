@@ -1,0 +1,113 @@
+package webhook
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/dependents"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/view"
+)
+
+// write is one request to a custom resource, in the version of the request.
+type write struct {
+	operation admissionv1.Operation
+	version   string
+	scale     bool
+	// before is empty for a create, and after is before for a delete.
+	before, after *view.Object
+	// deleting means that the object is being deleted, or is about to be.
+	deleting bool
+	// removes means that the API server deletes the object instead of storing it.
+	removes bool
+	// erasable means that the object carries the override that accepts losing it.
+	erasable bool
+}
+
+func readWrite(r *request) (*write, error) {
+	w := &write{operation: r.Operation, version: r.Resource.Version, scale: r.SubResource == "scale"}
+	before, after := r.OldObject.Raw, r.Object.Raw
+	if r.Operation == admissionv1.Create {
+		before = []byte("{}")
+	}
+	var options metav1.DeleteOptions
+	if r.Operation == admissionv1.Delete {
+		after = before
+		// Without options the delete is in the background, which the zero value says too.
+		_ = json.Unmarshal(r.Options.Raw, &options)
+	}
+	meta, err := metadataOf(after)
+	var beforeErr, afterErr error
+	w.before, beforeErr = view.Parse(before)
+	w.after, afterErr = view.Parse(after)
+	if errors.Join(err, beforeErr, afterErr) != nil {
+		return nil, errors.New("cannot read the object in this review")
+	}
+	// These two policies add a finalizer, so the object is stored once more.
+	collects := ptr.Deref(options.PropagationPolicy, metav1.DeletePropagationBackground) != metav1.DeletePropagationBackground ||
+		ptr.Deref(options.OrphanDependents, false) //nolint:staticcheck // The API server still honours it.
+	w.deleting = r.Operation == admissionv1.Delete || meta.DeletionTimestamp != nil
+	w.removes = w.deleting && len(meta.Finalizers) == 0 && !collects
+	w.erasable = meta.Annotations[names.AllowDelete] == dependents.OverrideErase
+	return w, nil
+}
+
+// objection says why a write must not happen, or returns "". It runs the converter itself to see
+// what would be stored, which spares a second webhook on the storage version.
+func (w *write) objection(crd *crds.CRD, converter *view.Converter) string {
+	edited := !bytes.Equal(w.before.Content, w.after.Content)
+	switch {
+	case w.removes:
+		return ""
+	case w.before.Annotation() != w.after.Annotation():
+		return "only lifeguard may set, change or remove " + names.Original + ". Read the object again; to create one from a view, use kubectl lifeguard restore"
+	case crd.Adoption == nil:
+		// Just handed back: an API server that still calls lifeguard would drop the edit of a view.
+		if w.before.Origin() != nil && edited && !w.deleting {
+			return "the object was read as a view. Read it again"
+		}
+		return ""
+	}
+
+	stored := w.after
+	converter.Convert(stored, converter.Storage, crd.Adoption.ID)
+	origin := stored.OriginIn(crd.Adoption.ID)
+	because := fmt.Sprintf("the conversion webhook of %s is gone, and ", crd.Name)
+	changes := edited || w.operation == admissionv1.Create
+	// In a mixed CRD every view names its origin, so an object without one is stored in this version.
+	storedHere := converter.Mixed && w.operation != admissionv1.Create && w.before.OriginIn(crd.Adoption.ID) == nil
+	switch {
+	case w.scale && converter.Mixed:
+		return because + "objects may be stored in an older version. Reinstall the operator to scale it"
+	case changes && w.version != crd.Storage && !storedHere:
+		return because + "content cannot cross versions without it. " + through(crd)
+	case origin != nil && origin.TooLarge && w.erasable && !changes:
+		return ""
+	case origin != nil && origin.TooLarge && origin.APIVersion == converter.Storage:
+		return because + "the object is too large to be written through a view. " + through(crd)
+	case origin != nil && origin.TooLarge:
+		return because + "the object is too large to be stored as a view. To save and remove it: " +
+			text.Command("kubectl", "lifeguard", "rescue", crd.Name)
+	case origin != nil && (changes || !w.deleting):
+		return because + fmt.Sprintf("the object is stored in %s, while any write would store it in %s. "+
+			"It can be deleted; to change it, reinstall the operator", path.Base(origin.APIVersion), crd.Storage)
+	}
+	return ""
+}
+
+func through(crd *crds.CRD) string {
+	if !slices.Contains(crd.Served, crd.Storage) {
+		return "Its storage version is not served, so reinstall the operator"
+	}
+	return fmt.Sprintf("Write through %s (%s.%s.%s)", crd.Storage, crd.Plural, crd.Storage, crd.Group)
+}
