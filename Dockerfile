@@ -1,0 +1,14 @@
+ARG BUILDER_IMAGE=golang:1.26
+FROM ${BUILDER_IMAGE} AS build
+ARG VERSION=dev
+WORKDIR /src
+COPY . .
+RUN CGO_ENABLED=0 go build -trimpath -buildvcs=false \
+    -ldflags "-s -w -X github.com/crd-lifeguard/crd-lifeguard/internal/version.Version=${VERSION}" \
+    -o /out/ ./cmd/...
+
+FROM scratch
+COPY --from=build /out/ /
+ENV PATH=/
+USER 65532:65532
+ENTRYPOINT ["/crd-lifeguard"]

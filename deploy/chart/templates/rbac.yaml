@@ -1,0 +1,94 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "lifeguard.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: crd-lifeguard
+  labels: {{- include "lifeguard.labels" . | nindent 4 }}
+rules:
+  # Finds dependents. RBAC cannot say "every group but the core one", so unless apiGroups is set this
+  # includes Secrets.
+  - apiGroups: {{ .Values.apiGroups | default (list "*") | toJson }}
+    resources: ["*"]
+    verbs: [list, watch]
+  # Adopts and hands back.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch, update]
+  # Works out who runs what.
+  - apiGroups: [""]
+    resources: [services, namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings, roles, rolebindings]
+    verbs: [list, watch]
+  # Keeps its own registrations current, and cannot create any.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [crd-lifeguard, crd-lifeguard-fence, crd-lifeguard-canary]
+    verbs: [get, list, watch, update, delete]
+  # Names only what the refused user may list.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  {{- range .Values.safeFinalizers }}
+  {{- $name := splitn "." 2 .crd }}
+  {{- if or (not $.Values.apiGroups) (has $name._1 $.Values.apiGroups) }}
+  - apiGroups: [{{ quote $name._1 }}]
+    resources: [{{ quote $name._0 }}]
+    verbs: [get, patch]
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "lifeguard.metadata" . | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [crd-lifeguard-holds]
+    verbs: [get, list, watch, update, patch]
+  # The certificate and the snapshots.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [crd-lifeguard]
+    verbs: [get, update]
+  {{- if .Values.certManager.enabled }}
+  - apiGroups: [cert-manager.io]
+    resources: [certificates, issuers]
+    resourceNames: [crd-lifeguard]
+    verbs: [create, patch]
+  {{- end }}
+{{- range list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ . }}Binding
+metadata:
+  name: crd-lifeguard
+  {{- if eq . "Role" }}
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- end }}
+  labels: {{- include "lifeguard.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ . }}
+  name: crd-lifeguard
+subjects:
+  - kind: ServiceAccount
+    name: crd-lifeguard
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}

@@ -1,0 +1,105 @@
+image:
+  # Build the Dockerfile and push it where your cluster can pull from.
+  repository: crd-lifeguard
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Every replica serves. With one, guarded releases cannot be changed while it restarts.
+replicaCount: 2
+
+# enforce refuses. warn refuses nothing, and reports what it would refuse. The write fence of an
+# adopted CRD holds in both.
+mode: enforce
+
+# How long a conversion Service or an operator must be gone before lifeguard steps in.
+orphanGrace: 10s
+
+# How long a verdict may search before it refuses as unobserved. From 1s to 25s.
+verdictTimeout: 15s
+
+# How long the server keeps its snapshots.
+snapshotRetention: 720h
+
+# Narrows both lifeguard's rights and its guarding to these API groups. Empty means all, which takes
+# `list` on everything, Secrets included.
+apiGroups: []
+
+# Corrections to what lifeguard infers about a release.
+releases: []
+# - namespace: operators
+#   name: widget-operator
+#   ignore: false                          # true leaves the release alone
+#   controls: [widgets.example.com]
+#   doesNotControl: [gadgets.example.com]
+
+# Objects that an operator makes for itself, in addition to the built-in list. They do not hold up
+# an uninstall unless they have a finalizer.
+bookkeeping: []
+# - crd: settings.example.com
+#   names: ["default-*"]                   # glob patterns; none means all
+
+# Finalizers that the server removes, after a snapshot, from objects that are being deleted once
+# their operator is gone. List only those whose clean-up leaks nothing when skipped. These are the
+# only custom resources that lifeguard gets the right to write.
+safeFinalizers:
+  - crd: clusterimagepolicies.policy.sigstore.dev
+    finalizer: clusterimagepolicies.policy.sigstore.dev
+  - crd: trustroots.policy.sigstore.dev
+    finalizer: trustroots.policy.sigstore.dev
+
+certManager:
+  # Has cert-manager issue the serving certificate. By default lifeguard makes its own.
+  enabled: false
+  # An issuer that fills in ca.crt. With no name, lifeguard makes a self-signing Issuer.
+  issuerRef: {}
+  #   name: my-ca
+  #   kind: ClusterIssuer
+
+service:
+  port: 443
+
+# The limit leaves room for a conversion review of the largest accepted size, 128 MiB.
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  limits:
+    cpu: "2"
+    memory: 320Mi
+
+podDisruptionBudget:
+  # Rendered only with two replicas or more, so that it never blocks a drain.
+  enabled: true
+
+# Null lets the platform choose, as OpenShift does.
+runAsUser: 65532
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+podLabels: {}
+
+pprof:
+  # Serves net/http/pprof on 127.0.0.1 inside the pod; reach it with kubectl port-forward.
+  enabled: false
+  port: 6060
+
+serviceMonitor:
+  # Needs the Prometheus Operator's CRDs.
+  enabled: false
+  labels: {}
+
+prometheusRule:
+  # Alert rules. Needs the Prometheus Operator's CRDs.
+  enabled: false
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # Peers that may call the webhooks: your API servers. Required when enabled.
+  apiServers: []
+  # - ipBlock: {cidr: 192.0.2.0/24}
+  # Peers that may read the metrics. Empty means any.
+  monitoring: []

@@ -1,0 +1,145 @@
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+)
+
+var listAll metav1.ListOptions
+
+func wantEqual[V any](t *testing.T, want, got V) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Fatalf("-want +got:\n%s", diff)
+	}
+}
+
+// shipped marks a manifest for a chart's crds/ folder.
+func shipped(manifest string) string { return "# shipped\n" + manifest }
+
+// chart writes a chart of the given manifests.
+func chart(c *harness.Cluster, namespace, name string, manifests ...string) harness.Release {
+	c.Helper()
+	dir := unique("charts/chart")
+	file := c.Write(dir+"/Chart.yaml", "apiVersion: v2\nname: fixture\nversion: 0.1.0\n")
+	for i, manifest := range manifests {
+		folder := "templates"
+		if strings.HasPrefix(manifest, shipped("")) {
+			folder = "crds"
+		}
+		c.Write(fmt.Sprintf("%s/%s/%d.yaml", dir, folder, i), manifest)
+	}
+	return harness.Release{Cluster: c, Namespace: namespace, Name: name, Chart: filepath.Dir(file)}
+}
+
+// annotated adds annotations to a manifest that these builders made.
+func annotated(manifest, annotations string) string {
+	return strings.Replace(manifest, "metadata: {", "metadata: {annotations: {"+annotations+"}, ", 1)
+}
+
+func kept(manifest string) string { return annotated(manifest, "helm.sh/resource-policy: keep") }
+
+func preDelete(manifest string) string { return annotated(manifest, "helm.sh/hook: pre-delete") }
+
+func configMap(name string) string {
+	return fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s}\n", name)
+}
+
+func namespace(name string) string {
+	return fmt.Sprintf("apiVersion: v1\nkind: Namespace\nmetadata: {name: %s}\n", name)
+}
+
+func localService(namespace, name string) string {
+	return fmt.Sprintf("apiVersion: v1\nkind: Service\nmetadata: {name: %s, namespace: %s}\nspec: {type: ExternalName, externalName: localhost}\n", name, namespace)
+}
+
+// widgetCRD is a namespaced CRD of one version.
+func widgetCRD(group string) string {
+	return fmt.Sprintf(`apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.%[1]s}
+spec:
+  group: %[1]s
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources: {status: {}}
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+`, group)
+}
+
+// Metadata for a widget.
+const (
+	finalized = ", finalizers: [example.com/clean-up]"
+	collected = ", finalizers: [foregroundDeletion]"
+)
+
+func widget(group, namespace, name, metadata string) string {
+	return fmt.Sprintf("apiVersion: %s/v1\nkind: Widget\nmetadata: {name: %s, namespace: %s%s}\nspec: {size: 9007199254740993}\n", group, name, namespace, metadata)
+}
+
+// ownedBy creates a ConfigMap and returns the metadata of an object that it owns.
+func ownedBy(c *harness.Cluster, namespace, name string) string {
+	c.Helper()
+	uid := c.Kubectl("create", "configmap", name, "-n", namespace, "-o", "jsonpath={.metadata.uid}").OK().Stdout
+	return fmt.Sprintf(", ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: %s, uid: %s}]", name, uid)
+}
+
+// writes is an RBAC rule.
+func writes(group string, resources ...string) string {
+	return fmt.Sprintf(`{apiGroups: [%q], resources: ["%s"], verbs: [get, list, update, patch]}`, group, strings.Join(resources, `", "`))
+}
+
+func controls(group string) string { return writes(group, "widgets", "widgets/status") }
+
+// workload is a Deployment, StatefulSet or DaemonSet that runs as the ServiceAccount "operator".
+func workload(kind, namespace string) string {
+	return fmt.Sprintf(`apiVersion: apps/v1
+kind: %s
+metadata: {name: operator, namespace: %s}
+spec:
+  selector: {matchLabels: {app: operator}}
+  template:
+    metadata: {labels: {app: operator}}
+    spec: {serviceAccountName: operator, containers: [{name: operator, image: none}]}
+`, kind, namespace)
+}
+
+func clusterRole(name string, rules ...string) string {
+	return fmt.Sprintf("apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: %s}\nrules: [%s]\n", name, strings.Join(rules, ", "))
+}
+
+// binding grants a ClusterRole to the ServiceAccount "operator".
+func binding(kind, namespace, role string) string {
+	return fmt.Sprintf(`apiVersion: rbac.authorization.k8s.io/v1
+kind: %s
+metadata: {name: %s}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %s}
+subjects: [{kind: ServiceAccount, name: operator, namespace: %[2]s}]
+`, kind, namespace, role)
+}
+
+// operator is a Deployment with cluster-wide rights.
+func operator(namespace string, rules ...string) string {
+	return documents(workload("Deployment", namespace), clusterRole(namespace, rules...), binding("ClusterRoleBinding", namespace, namespace))
+}
+
+func documents(manifests ...string) string { return strings.Join(manifests, "---\n") }
+
+// create applies manifests whose CRD may have been made only just now.
+func create(c *harness.Cluster, manifests ...string) {
+	c.Helper()
+	harness.Eventually(c, "the manifests to apply", func() error {
+		return c.WithInput(documents(manifests...)).Kubectl("apply", "--server-side", "--validate=false", "-f", "-").Err()
+	})
+}

@@ -1,0 +1,101 @@
+// Package e2e runs the server, the chart and the plugin against a real API server and real Helm.
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+	"github.com/crd-lifeguard/crd-lifeguard/test/standin"
+)
+
+var session = harness.NewSession()
+
+func TestMain(m *testing.M) { session.Exit(m.Run()) }
+
+// Most tests share one cluster, each with an API group and a namespace of its own. The server may
+// release the finalizer of the first safeGroups policy groups.
+const safeGroups = 60
+
+const quickValues = "orphanGrace: 1s\n"
+
+var sharedCluster = sync.OnceValues(func() (*harness.Cluster, *harness.Lifeguard) {
+	values := quickValues + `
+verdictTimeout: 8s
+bookkeeping:
+- {crd: widgets.bookkeeping-helm3.example, names: ["default-*"]}
+- {crd: widgets.bookkeeping-helm4.example, names: ["default-*"]}
+releases:
+- {namespace: ignored, name: ignored, ignore: true}
+- {namespace: declared, name: declared, controls: [widgets.declared.example]}
+- {namespace: denied, name: denied, doesNotControl: [widgets.denied.example]}
+safeFinalizers:
+`
+	for i := range safeGroups {
+		values += fmt.Sprintf("- {crd: clusterimagepolicies.policy.t%[1]d.example, finalizer: clusterimagepolicies.policy.t%[1]d.example}\n", i)
+	}
+	c := harness.Start(session)
+	return c, c.InstallLifeguard(values)
+})
+
+// shared runs a test beside others, on the shared cluster.
+func shared(t *testing.T) (*harness.Cluster, *harness.Lifeguard) {
+	t.Helper()
+	t.Parallel()
+	c, lifeguard := sharedCluster()
+	return c.For(t), lifeguard
+}
+
+// alone runs a test beside others, on a cluster of its own that has no lifeguard yet.
+func alone(t *testing.T) *harness.Cluster {
+	t.Helper()
+	t.Parallel()
+	return harness.Start(t)
+}
+
+var helms = []harness.Helm{harness.Helm3, harness.Helm4}
+
+// withEachHelm runs a test on the shared cluster, once for each version of Helm.
+func withEachHelm(t *testing.T, test func(t *testing.T, c *harness.Cluster, lifeguard *harness.Lifeguard)) {
+	t.Helper()
+	t.Parallel()
+	for _, helm := range helms {
+		t.Run(string(helm), func(t *testing.T) {
+			c, lifeguard := shared(t)
+			test(t, c.Using(helm), lifeguard)
+		})
+	}
+}
+
+var policyGroups, otherNames atomic.Int32
+
+// unique returns a name that no other test uses.
+func unique(prefix string) string { return fmt.Sprintf("%s%d", prefix, otherNames.Add(1)) }
+
+// newPolicyController describes the policy-controller fixture, in a group of its own.
+func newPolicyController(c *harness.Cluster) *standin.PolicyController {
+	name := fmt.Sprintf("t%d", policyGroups.Add(1)-1)
+	return standin.NewPolicyController(c, name, name, "policy."+name+".example")
+}
+
+// guardedPolicyController installs the fixture with one policy, named "signed", under lifeguard.
+func guardedPolicyController(c *harness.Cluster, args ...string) *standin.PolicyController {
+	c.Helper()
+	p := newPolicyController(c)
+	p.Install(args...)
+	p.AddPolicy("signed")
+	c.AwaitGuarded(p.Namespace, p.Name)
+	return p
+}
+
+func wantOnce(t *testing.T, result harness.Result, texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		if count := strings.Count(result.Output, text); count != 1 {
+			t.Fatalf("%s said %q %d times, want once:\n%s", result.Command, text, count, result.Output)
+		}
+	}
+}

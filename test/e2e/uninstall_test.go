@@ -1,0 +1,108 @@
+package e2e
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+)
+
+func TestUninstallIsRefusedWholeUntilThePolicyIsDeleted(t *testing.T) {
+	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
+		p := guardedPolicyController(c, "--set", "hook=true")
+		census := p.Census()
+		if len(census.UIDs) != 20 {
+			t.Fatalf("the fixture has %d objects, want 20", len(census.UIDs))
+		}
+		for _, flags := range [][]string{nil, {"--no-hooks"}} {
+			refusal := p.Helm("uninstall", flags...).Fails()
+			wantOnce(t, refusal,
+				"1 ClusterImagePolicy object would be erased, unreadable and undeletable: signed",
+				"Delete first: kubectl delete "+p.CRD+" signed",
+				"kubectl lifeguard drain "+p.Name+" -n "+p.Namespace,
+				"kubectl annotate --overwrite secret/sh.helm.release.v1."+p.Name+".v1 crd-lifeguard.io/allow-delete=erase -n "+p.Namespace)
+			census.Intact()
+			c.Kubectl("get", "configmap/hook-ran", "-n", p.Namespace).Fails("NotFound")
+		}
+		c.AwaitEvent("sh.helm.release.v1."+p.Name+".v1", "Refused", `User "admin"`)
+		c.Helm("list", "-n", p.Namespace).OK(p.Name, "deployed")
+		p.Helm("upgrade", "--set", "hook=true").OK()
+		p.Helm("rollback", "1").OK()
+
+		p.Helm("uninstall").Fails("signed")
+		c.Kubectl("delete", p.CRD, "signed").OK()
+		p.Helm("uninstall").OK().Omits("Warning")
+		census.AwaitGone()
+		c.Kubectl("get", "configmap/hook-ran", "-n", p.Namespace).OK()
+	})
+}
+
+func TestAFailedListRefusesAndNamesTheCause(t *testing.T) {
+	withEachHelm(t, func(t *testing.T, c *harness.Cluster, lifeguard *harness.Lifeguard) {
+		p, bystander := newPolicyController(c), newPolicyController(c)
+		p.Install()
+		bystander.Install()
+		c.AwaitGuarded(p.Namespace, p.Name)
+		c.AwaitGuarded(bystander.Namespace, bystander.Name)
+		census := p.Census()
+		list := p.Group + "/v1alpha1/trustroots"
+		for cause, fault := range map[string]harness.Fault{
+			"HTTP 403": harness.Status(http.StatusForbidden), "HTTP 404": harness.Status(http.StatusNotFound),
+			"HTTP 429": harness.Status(http.StatusTooManyRequests), "HTTP 500": harness.Status(http.StatusInternalServerError),
+			"timed out": harness.Hang,
+		} {
+			lift := lifeguard.Proxy.Inject(t, harness.On(http.MethodGet, list, fault))
+			p.Helm("uninstall").Fails("Could not list trustroots." + p.Group + ": " + cause)
+			if cause == "HTTP 500" {
+				bystander.Helm("uninstall").OK()
+			}
+			lift()
+			census.Intact()
+		}
+		p.Helm("uninstall").OK()
+	})
+}
+
+func TestARefusalDoesNotGetInTheWayOfOtherWork(t *testing.T) {
+	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
+		p := guardedPolicyController(c)
+		policy := c.Stored(p.Group, "clusterimagepolicies")["signed"]
+		gone := func(object string) { t.Helper(); c.Kubectl("get", object, "-n", p.Namespace).Fails("NotFound") }
+
+		p.Helm("uninstall").Fails("signed")
+		p.Helm("upgrade", "--set", "dropConfigMap=true,dropWebhookConfiguration=true,deploymentName=renamed").OK()
+		gone("configmap/logging")
+		gone("deployment/webhook")
+		gone("mutatingwebhookconfiguration/defaulting.clusterimagepolicy." + p.Name + ".example")
+
+		p.Helm("uninstall").Fails("signed")
+		p.Helm("rollback", "1").OK()
+		gone("deployment/renamed")
+
+		p.Helm("upgrade", "--history-max=2", "--set", "restartedAt=now").OK()
+		gone("secret/sh.helm.release.v1." + p.Name + ".v1")
+		// Without a kubelet no pod gets ready, so the old ReplicaSet goes only once it is scaled down.
+		c.Kubectl("delete", "pods", "--all", "-n", p.Namespace).OK()
+		c.Kubectl("scale", "deployment/webhook", "--replicas=0", "-n", p.Namespace).OK()
+		harness.Eventually(t, "the old ReplicaSet to be cleaned up", func() error {
+			sets, err := c.Clients.AppsV1().ReplicaSets(p.Namespace).List(t.Context(), listAll)
+			return harness.Unless(err == nil && len(sets.Items) == 1, "%v, %d ReplicaSets", err, len(sets.Items))
+		})
+		c.Kubectl("delete", "-n", p.Namespace, "secret/webhook-certs", "validatingwebhookconfiguration/"+p.Group).OK()
+
+		namesake := chart(c, unique("namesake"), p.Name, configMap("settings"))
+		namesake.Helm("install").OK()
+		namesake.Helm("uninstall").OK().Omits("Warning")
+		wantEqual(t, policy, c.Stored(p.Group, "clusterimagepolicies")["signed"])
+	})
+}
+
+func TestAHoldBindsOneUserAndLapses(t *testing.T) {
+	c, _ := shared(t)
+	p := guardedPolicyController(c)
+	p.Helm("uninstall").Fails("signed")
+	byHand := []string{"delete", "--dry-run=server", "-n", p.Namespace, "secret/webhook-certs", "validatingwebhookconfiguration/" + p.Group}
+	c.Kubectl(byHand...).Fails("kubectl lifeguard check "+p.Name, "ValidatingAdmissionPolicy")
+	c.Kubectl(append(byHand, "--as=colleague", "--as-group=system:masters")...).OK()
+	harness.Eventually(t, "the hold to lapse", func() error { return c.Kubectl(byHand...).Err() })
+}

@@ -1,0 +1,101 @@
+package harness
+
+import (
+	"encoding/json"
+	"maps"
+	"strings"
+)
+
+// Release is a Helm release of a chart folder.
+type Release struct {
+	Cluster         *Cluster
+	Namespace, Name string
+	Chart           string
+	// Values are --set arguments that every install and upgrade gets.
+	Values []string
+}
+
+// Helm runs a Helm command on the release.
+func (r Release) Helm(verb string, args ...string) Result {
+	r.Cluster.Helper()
+	words := []string{verb, r.Name}
+	if verb == "install" || verb == "upgrade" {
+		words = append(words, r.Chart, "--create-namespace")
+		for _, value := range r.Values {
+			words = append(words, "--set", value)
+		}
+	}
+	return r.Cluster.Helm(append(append(words, args...), "-n", r.Namespace)...)
+}
+
+// Status is the status of the newest revision.
+func (r Release) Status() string {
+	r.Cluster.Helper()
+	var status struct{ Info struct{ Status string } }
+	Check(r.Cluster, json.Unmarshal([]byte(r.Helm("status", "-o", "json").OK().Stdout), &status))
+	return status.Info.Status
+}
+
+// Override annotates every record of the release.
+func (r Release) Override(value string) {
+	r.Cluster.Helper()
+	r.Cluster.Kubectl("annotate", "--overwrite", "secrets,configmaps", "-n", r.Namespace, "-l", "owner=helm,name="+r.Name, "crd-lifeguard.io/allow-delete="+value).OK()
+}
+
+// Census identifies the live objects of a release.
+type Census struct {
+	release  Release
+	manifest string
+	// UIDs are by kind and name. An object that is being deleted has its timestamp appended.
+	UIDs map[string]string
+}
+
+// Census records the release's objects as they are now.
+func (r Release) Census() Census {
+	r.Cluster.Helper()
+	census := Census{release: r, manifest: r.Cluster.Helm("get", "manifest", r.Name, "-n", r.Namespace).OK().Stdout}
+	census.UIDs = census.Now()
+	Check(r.Cluster, Unless(len(census.UIDs) > 0, "release %s has no objects", r.Name))
+	return census
+}
+
+// Now returns those of the objects that still exist.
+func (c Census) Now() map[string]string {
+	c.release.Cluster.Helper()
+	// The template's first half serves a list, and its second a single object.
+	const line = `{{.kind}}/{{.metadata.name}} {{.metadata.uid}}{{with .metadata.deletionTimestamp}}@{{.}}{{end}}{{"\n"}}`
+	listed := c.release.Cluster.WithInput(c.manifest).Kubectl("get", "-f", "-", "-n", c.release.Namespace, "--ignore-not-found",
+		"-o", "go-template={{if .items}}{{range .items}}"+line+"{{end}}{{else if .metadata.name}}"+line+"{{end}}").OK()
+	uids := map[string]string{}
+	for object := range strings.Lines(listed.Stdout) {
+		name, uid, _ := strings.Cut(strings.TrimSpace(object), " ")
+		uids[name] = uid
+	}
+	return uids
+}
+
+// Intact requires that every object still has its UID, and that the release is deployed.
+func (c Census) Intact() {
+	t := c.release.Cluster
+	t.Helper()
+	now := c.Now()
+	if !maps.Equal(now, c.UIDs) {
+		lost := maps.Clone(c.UIDs)
+		maps.DeleteFunc(lost, func(name, uid string) bool { return now[name] == uid })
+		t.Fatalf("release %s lost %v", c.release.Name, lost)
+	}
+	if status := c.release.Status(); status != "deployed" {
+		t.Fatalf("release %s is %s, want deployed", c.release.Name, status)
+	}
+}
+
+// AwaitGone waits until none of the objects and no record is left.
+func (c Census) AwaitGone() {
+	t := c.release.Cluster
+	t.Helper()
+	Eventually(t, "the objects of "+c.release.Name+" to go", func() error {
+		left := c.Now()
+		return Unless(len(left) == 0, "left: %v", left)
+	})
+	c.release.Helm("status").Fails("not found")
+}

@@ -1,0 +1,162 @@
+package harness
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+// Tools are the paths of the programs that make a cluster.
+type Tools struct {
+	// Bin holds etcd, kube-apiserver, kube-controller-manager, kubectl and helm, which is Helm 4.
+	Bin   string
+	Helm3 string
+}
+
+// Root is the checkout.
+var Root = sync.OnceValue(func() string {
+	module, _ := exec.Command("go", "env", "GOMOD").Output()
+	return filepath.Dir(strings.TrimSpace(string(module)))
+})
+
+// Path joins a path below the checkout.
+func Path(parts ...string) string { return filepath.Join(append([]string{Root()}, parts...)...) }
+
+// FindTools gets the tools on first use: from conda-forge if micromamba is on PATH, else by building
+// them. LIFEGUARD_TOOLS=conda or go chooses.
+func FindTools(t T) Tools {
+	t.Helper()
+	way := "go"
+	if _, err := exec.LookPath("micromamba"); err == nil {
+		way = "conda"
+	}
+	switch way = cmp.Or(os.Getenv("LIFEGUARD_TOOLS"), way); way {
+	case "conda":
+		return CondaTools(t)
+	case "go":
+		return builtTools(t)
+	}
+	t.Fatalf("LIFEGUARD_TOOLS is %q; it takes conda or go", way)
+	return Tools{}
+}
+
+// CondaTools also has the programs of a node.
+func CondaTools(t T) Tools {
+	t.Helper()
+	install := func(packages ...string) string {
+		return cached(t, "conda", strings.Join(packages, " "), func(dir string) {
+			say("Installing %s from conda-forge", strings.Join(packages, ", "))
+			Run(t, exec.Command("micromamba", append([]string{"create", "-q", "-y", "-p", dir, "--override-channels", "-c", "conda-forge"}, packages...)...)).OK()
+		})
+	}
+	return Tools{
+		Bin:   filepath.Join(install("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd", "kubernetes-helm=4"), "bin"),
+		Helm3: filepath.Join(install("kubernetes-helm=3"), "bin", "helm"),
+	}
+}
+
+func builtTools(t T) Tools {
+	t.Helper()
+	module := Path("test", "tools", "cluster")
+	dir := cachedModule(t, module, func(dir string) {
+		say("Building etcd, Kubernetes and Helm from source, once. On two cores this takes about 10 minutes.")
+		versionOf := func(path string) string {
+			return strings.TrimSpace(goIn(t, module, "list", "-m", "-f", "{{.Version}}", path).Stdout)
+		}
+		kubernetes := versionOf("k8s.io/kubernetes")
+		numbers := strings.Split(strings.TrimPrefix(kubernetes, "v"), ".")
+		var stamp string
+		for _, p := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
+			stamp += fmt.Sprintf(" -X %[1]s.gitVersion=%s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s", p, kubernetes, numbers[0], numbers[1])
+		}
+		helm := func(major string) (string, string) {
+			path := "helm.sh/helm/" + major
+			return path + "/cmd/helm", "-X " + path + "/internal/version.version=" + versionOf(path)
+		}
+		build := func(name string) func(string, string) {
+			return func(source, flags string) {
+				say("  building %s", name)
+				goIn(t, module, "build", "-trimpath", "-ldflags", "-s -w "+flags, "-o", filepath.Join(dir, name), source)
+			}
+		}
+		build("etcd")("go.etcd.io/etcd/server/v3", "")
+		for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kubectl"} {
+			build(name)("k8s.io/kubernetes/cmd/"+name, stamp)
+		}
+		build("helm")(helm("v4"))
+		build("helm3")(helm("v3"))
+	})
+	return Tools{Bin: dir, Helm3: filepath.Join(dir, "helm3")}
+}
+
+// PolicyController builds sigstore's webhook from its pinned module, once, and returns its path.
+func PolicyController(t T) string {
+	t.Helper()
+	module := Path("test", "tools", "policy-controller")
+	return filepath.Join(cachedModule(t, module, func(dir string) {
+		say("Building sigstore's policy-controller from source, once. On two cores this takes about 5 minutes.")
+		goIn(t, module, "build", "-trimpath", "-o", dir+"/", "github.com/sigstore/policy-controller/cmd/webhook")
+	}), "webhook")
+}
+
+var programs struct {
+	sync.Once
+	dir string
+}
+
+// Program builds this checkout's commands, once per process, and returns the path of one.
+func Program(t T, name string) string {
+	t.Helper()
+	programs.Do(func() {
+		say("Building crd-lifeguard")
+		goIn(t, Root(), "build", "-trimpath", "-o", Path("bin")+"/", "./cmd/...")
+		programs.dir = Path("bin")
+	})
+	if programs.dir == "" {
+		t.Fatalf("crd-lifeguard did not build")
+	}
+	return filepath.Join(programs.dir, name)
+}
+
+func goIn(t T, dir string, args ...string) Result {
+	t.Helper()
+	cmd := exec.Command("go", args...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED="+cmp.Or(os.Getenv("CGO_ENABLED"), "0"))
+	return Run(t, cmd).OK()
+}
+
+func say(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+
+func cachedModule(t T, module string, fill func(dir string)) string {
+	t.Helper()
+	pins, err := os.ReadFile(filepath.Join(module, "go.mod"))
+	Check(t, err)
+	return cached(t, filepath.Base(module), string(pins), fill)
+}
+
+// cached returns a folder in the user's cache, which fill makes once for each recipe.
+func cached(t T, name, recipe string, fill func(dir string)) string {
+	t.Helper()
+	cache, err := os.UserCacheDir()
+	Check(t, err)
+	digest := sha256.Sum256([]byte(recipe))
+	dir := filepath.Join(cache, "crd-lifeguard", fmt.Sprintf("%s-%x", name, digest[:4]))
+	Check(t, os.MkdirAll(filepath.Dir(dir), 0o750))
+	lock, err := os.Create(dir + ".lock")
+	Check(t, err)
+	defer func() { _ = lock.Close() }()
+	Check(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
+	complete := filepath.Join(dir, ".complete")
+	if _, err := os.Stat(complete); err != nil {
+		Check(t, os.RemoveAll(dir))
+		fill(dir)
+		Check(t, os.WriteFile(complete, nil, 0o600))
+	}
+	return dir
+}
