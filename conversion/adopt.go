@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -13,12 +14,14 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/fencing"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/handback"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/observe"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/snapshot"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/stanza"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
 var errChanged = errors.New("it changed since it was observed")
@@ -66,6 +69,15 @@ func (c *Controller) take(ctx context.Context, crd *crds.CRD) error {
 		return fmt.Errorf("adopting %s: %w", crd.Name, err)
 	}
 	return stanza.Disown(ctx, c.Clients.CRDs, crd.Name)
+}
+
+// warnOfViews is brief, because the operator that is coming back must not wait for it.
+func (c *Controller) warnOfViews(ctx context.Context, crd *crds.CRD) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if views, _ := handback.StoredViews(ctx, c.Clients, crd); len(views) > 0 {
+		c.report(crd, corev1.EventTypeWarning, "StoredViews", text.Count(len(views), "object")+" being deleted may be stored as a view; see kubectl lifeguard doctor")
+	}
 }
 
 func (c *Controller) isFenced(name string) bool {

@@ -124,6 +124,7 @@ func (c *Controller) settleStanza(ctx context.Context, crd *crds.CRD, file *case
 	default:
 	}
 	if crd.Adoption != nil || crd.Owned {
+		c.warnOfViews(ctx, crd)
 		if err := stanza.HandBack(ctx, c.Clients.CRDs, crd.Name); err != nil {
 			return err
 		}

@@ -58,7 +58,7 @@ func (c *Controller) releaseFinalizers(ctx context.Context, crd *crds.CRD, file 
 }
 
 func (c *Controller) finalizing(ctx context.Context, crd *crds.CRD) observe.Fact {
-	all, err := c.reader().List(ctx)
+	all, err := c.reader().Group(ctx, crd.Group)
 	if err != nil {
 		return observe.Failed(err)
 	}
@@ -66,7 +66,7 @@ func (c *Controller) finalizing(ctx context.Context, crd *crds.CRD) observe.Fact
 	if err != nil {
 		return observe.Failed(err)
 	}
-	return orphan.Finalizing(ctx, c.Clients, graph, crd, all)
+	return orphan.Finalizing(ctx, c.Clients, graph, crd, all, func(sibling *crds.CRD) observe.Fact { return orphan.Service(ctx, c.Clients, sibling) })
 }
 
 // release goes on past one object's failure, and removes nothing from an object that is not saved.

@@ -25,7 +25,7 @@ func (g *Guard) admitUninstall(ctx context.Context, r *request) answer {
 	}
 	binding := !isDryRun(r) && g.Config.Mode == config.Enforce
 	hold := ruling{
-		Release: release.ID{Namespace: after.Namespace, Name: after.Release()},
+		Release: after.KeptAs(),
 		User:    r.UserInfo.Username, RecordNamespace: after.Namespace, Held: true, Life: holdBase,
 	}
 

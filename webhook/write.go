@@ -21,9 +21,10 @@ import (
 
 // write is one request to a custom resource, in the version of the request.
 type write struct {
-	operation admissionv1.Operation
-	version   string
-	scale     bool
+	operation       admissionv1.Operation
+	version         string
+	scale           bool
+	namespace, name string
 	// before is empty for a create, and after is before for a delete.
 	before, after *view.Object
 	// deleting means that the object is being deleted, or is about to be.
@@ -56,6 +57,7 @@ func readWrite(r *request) (*write, error) {
 	// These two policies add a finalizer, so the object is stored once more.
 	collects := ptr.Deref(options.PropagationPolicy, metav1.DeletePropagationBackground) != metav1.DeletePropagationBackground ||
 		ptr.Deref(options.OrphanDependents, false) //nolint:staticcheck // The API server still honours it.
+	w.namespace, w.name = meta.Namespace, meta.Name
 	w.deleting = r.Operation == admissionv1.Delete || meta.DeletionTimestamp != nil
 	w.removes = w.deleting && len(meta.Finalizers) == 0 && !collects
 	w.erasable = meta.Annotations[names.AllowDelete] == dependents.OverrideErase
@@ -97,7 +99,7 @@ func (w *write) objection(crd *crds.CRD, converter *view.Converter) string {
 		return because + "the object is too large to be written through a view. " + through(crd)
 	case origin != nil && origin.TooLarge:
 		return because + "the object is too large to be stored as a view. To save and remove it: " +
-			text.Command("kubectl", "lifeguard", "rescue", crd.Name)
+			text.In(w.namespace, "kubectl", "lifeguard", "rescue", crd.Name, w.name)
 	case origin != nil && (changes || !w.deleting):
 		return because + fmt.Sprintf("the object is stored in %s, while any write would store it in %s. "+
 			"It can be deleted; to change it, reinstall the operator", path.Base(origin.APIVersion), crd.Storage)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,13 +31,20 @@ func (r Reader) Get(ctx context.Context, name string) (*CRD, error) {
 }
 
 // List returns every CRD as it is now, sorted by name.
-func (r Reader) List(ctx context.Context) ([]*CRD, error) {
+func (r Reader) List(ctx context.Context) ([]*CRD, error) { return r.Group(ctx, "") }
+
+// Group is List for one API group, or for all if it is "".
+func (r Reader) Group(ctx context.Context, apiGroup string) ([]*CRD, error) {
 	stamps, err := kube.NewSource(r.Clients.Metadata.Resource(Resource), func(meta *metav1.PartialObjectMetadata) stamp {
 		return stamp{meta.Name, meta.ResourceVersion}
 	}).Paged(100).List(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("listing CRDs: %w", err)
 	}
+	stamps = slices.DeleteFunc(stamps, func(s stamp) bool {
+		_, group, _ := strings.Cut(s.name, ".")
+		return apiGroup != "" && group != apiGroup
+	})
 	all := make([]*CRD, len(stamps))
 	var group errgroup.Group
 	group.SetLimit(kube.Parallel)

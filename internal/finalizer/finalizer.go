@@ -3,6 +3,7 @@ package finalizer
 
 import (
 	"slices"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,4 +18,14 @@ func IsControllers(name string) bool {
 // Of returns the finalizers of an object that wait for a controller.
 func Of(object metav1.Object) []string {
 	return slices.DeleteFunc(slices.Clone(object.GetFinalizers()), func(name string) bool { return !IsControllers(name) })
+}
+
+// NamedAfter reports whether a finalizer's name marks it as belonging to the operator of an API
+// group: its domain is the group, one below it, or one above it. Nothing else says whose it is.
+func NamedAfter(name, group string) bool {
+	domain, _, _ := strings.Cut(name, "/")
+	domain = strings.TrimPrefix(strings.TrimPrefix(domain, "finalizers."), "finalizer.")
+	// Many unrelated projects have groups below these two.
+	shared := domain == "k8s.io" || domain == "x-k8s.io" || !strings.Contains(domain, ".")
+	return IsControllers(name) && (strings.HasSuffix("."+domain, "."+group) || !shared && strings.HasSuffix(group, "."+domain))
 }

@@ -76,3 +76,9 @@ func Reason(err error) string {
 	}
 	return Cause(err)
 }
+
+// IsUnlistedVersion reports whether a read failed on an object that is stored in a version which its
+// CRD no longer lists. This too has only its text.
+func IsUnlistedVersion(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "request to convert CR from an invalid group/version")
+}

@@ -51,8 +51,9 @@ func Operator(ctx context.Context, clients *kube.Clients, crd *crds.CRD) observe
 
 // Finalizing reads live whether anything may still see to the finalizers of a CRD's objects. RBAC
 // does not reveal an operator with only wildcard rights or outside the cluster, so a conversion
-// Service of the same API group counts as a sign of life too. A present fact names what was found.
-func Finalizing(ctx context.Context, clients *kube.Clients, graph rights.Graph, crd *crds.CRD, all []*crds.CRD) observe.Fact {
+// Service of the same API group counts too, if alive finds it present. A present fact names what
+// was found.
+func Finalizing(ctx context.Context, clients *kube.Clients, graph rights.Graph, crd *crds.CRD, all []*crds.CRD, alive func(*crds.CRD) observe.Fact) observe.Fact {
 	if operator := graph.FindOperator(ctx, clients, crd); operator.State != observe.Absent {
 		return operator
 	}
@@ -61,7 +62,7 @@ func Finalizing(ctx context.Context, clients *kube.Clients, graph rights.Graph, 
 		if !found || sibling.Group != crd.Group || sibling.Adopt == AdoptAlways {
 			continue
 		}
-		if service := Service(ctx, clients, sibling); service.State == observe.Present {
+		if service := alive(sibling); service.State == observe.Present {
 			return observe.Fact{State: observe.Present, Reason: fmt.Sprintf("Service %s", name)}
 		} else if service.State == observe.Unobserved {
 			return service

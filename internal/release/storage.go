@@ -30,6 +30,9 @@ type Stored struct {
 // Release is the release's name according to the labels, by which Helm finds the record.
 func (s Stored) Release() string { return s.Labels[NameLabel] }
 
+// KeptAs is the namespace and name by which Helm's own commands find the record.
+func (s Stored) KeptAs() ID { return ID{Namespace: s.Namespace, Name: s.Release()} }
+
 // Status is the status according to the labels.
 func (s Stored) Status() Status { return Status(s.Labels[StatusLabel]) }
 

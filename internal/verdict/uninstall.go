@@ -38,7 +38,7 @@ type Attempt struct {
 
 // Unreadable is the verdict on a record that cannot be read.
 func Unreadable(before release.Stored, err error) *Verdict {
-	v := newUninstall(before, release.ID{Namespace: before.Namespace, Name: before.Release()})
+	v := newUninstall(before, before.KeptAs())
 	v.Unreadable = true
 	return v.unobserved(err, dependents.Accepted(v.override))
 }

@@ -1,0 +1,33 @@
+package handback
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+)
+
+// MayBeStoredView judges an object as read in the storage version. While its CRD is adopted, any
+// object of an older version reads as a view, but only one that is being deleted can be stored as one.
+func MayBeStoredView(crd *crds.CRD, object metav1.Object) bool {
+	return object.GetAnnotations()[names.Original] != "" && (crd.Adoption == nil || object.GetDeletionTimestamp() != nil)
+}
+
+// StoredViews names the objects that their operator would find as views after a hand-back.
+func StoredViews(ctx context.Context, clients *kube.Clients, crd *crds.CRD) (views []string, err error) {
+	if len(crd.Stored) < 2 {
+		// Everything is stored in the storage version, which never takes a view.
+		return nil, nil
+	}
+	source := kube.NewSource(clients.Metadata.Resource(crd.Readable()), kube.Whole[*metav1.PartialObjectMetadata])
+	err = source.Each(ctx, func(object *metav1.PartialObjectMetadata) {
+		if MayBeStoredView(crd, object) {
+			views = append(views, objects.Name(object))
+		}
+	})
+	return views, err
+}

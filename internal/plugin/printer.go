@@ -1,0 +1,88 @@
+package plugin
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+)
+
+// ANSI colours.
+const (
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+	bold   = "1"
+)
+
+// printer writes wrapped text for a person.
+type printer struct {
+	out      io.Writer
+	width    int
+	terminal bool
+}
+
+func newPrinter(out io.Writer) *printer {
+	p := &printer{out: out, width: 80}
+	if file, ok := out.(*os.File); ok {
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil {
+			p.width, p.terminal = min(max(width, 40), 120), true
+		}
+	}
+	return p
+}
+
+func (p *printer) paint(colour, s string) string {
+	if colour == "" || !p.terminal || os.Getenv("NO_COLOR") != "" {
+		return s
+	}
+	return "\x1b[" + colour + "m" + s + "\x1b[0m"
+}
+
+func (p *printer) say(format string, args ...any) { p.wrap("", "", "", fmt.Sprintf(format, args...)) }
+
+func (p *printer) blank() { _, _ = fmt.Fprintln(p.out) }
+
+// wrap writes a paragraph. Its first line starts with first, in a colour, and the others with rest.
+func (p *printer) wrap(colour, first, rest, paragraph string) {
+	line, used, empty := p.paint(colour, first), utf8.RuneCountInString(first), true
+	for word := range strings.FieldsSeq(text.Line(paragraph)) {
+		length := utf8.RuneCountInString(word)
+		if !empty && used+1+length > p.width {
+			_, _ = fmt.Fprintln(p.out, line)
+			line, used, empty = rest, utf8.RuneCountInString(rest), true
+		}
+		if !empty {
+			line, used = line+" ", used+1
+		}
+		line, used, empty = line+word, used+length, false
+	}
+	_, _ = fmt.Fprintln(p.out, line)
+}
+
+// advise writes a purpose and its command. A command is never wrapped, so that it can be pasted.
+func (p *printer) advise(indent, purpose, command string) {
+	if command == "" {
+		p.wrap("", indent, indent, purpose+".")
+		return
+	}
+	p.wrap("", indent, indent, purpose+":")
+	_, _ = fmt.Fprintln(p.out, indent+"  "+p.paint(bold, text.Line(command)))
+}
+
+// explain writes the lines of a verdict, which the server sends as warnings.
+func (p *printer) explain(indent string, lines []string) {
+	for _, line := range lines {
+		purpose, command, found := strings.Cut(line, ": ")
+		if found && (strings.HasPrefix(command, "kubectl ") || strings.HasPrefix(command, "helm ")) {
+			p.advise(indent, purpose, command)
+		} else {
+			p.wrap("", indent, indent, line)
+		}
+	}
+}

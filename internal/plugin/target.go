@@ -1,0 +1,79 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+)
+
+// target is an object that a command removes, as it was saved.
+type target struct {
+	objects.Client
+	saved *objects.Object
+}
+
+func ref(object *objects.Object) string {
+	return strings.ToLower(object.GetKind()) + " " + objects.Name(object)
+}
+
+func savedOf(targets []target) []*objects.Object {
+	all := make([]*objects.Object, len(targets))
+	for i, t := range targets {
+		all[i] = t.saved
+	}
+	return all
+}
+
+// removeEach reads each target live and, if the backup still holds it, calls remove with what it read.
+func (c *change) removeEach(ctx context.Context, targets []target, remove func(t target, live *objects.Object) error) {
+	inParallel(ctx, len(targets), func(i int) {
+		t := targets[i]
+		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			live, err := t.Through(t.saved).Get(ctx, t.saved.GetName(), metav1.GetOptions{})
+			if err == nil {
+				live, err = t.Original(ctx, live)
+			}
+			switch {
+			case err != nil:
+				return err
+			case live.GetUID() != t.saved.GetUID():
+				return skip("it was replaced by a new object of the same name")
+			case !equality.Semantic.DeepEqual(authored(live), authored(t.saved)):
+				return errors.New("it changed after it was saved; run the command again")
+			}
+			return remove(t, live)
+		})
+		if apierrors.IsNotFound(err) {
+			err = nil
+		}
+		c.record(ref(t.saved), err)
+	})
+}
+
+// authored leaves out what controllers keep changing, and a restore does not bring back.
+func authored(object *objects.Object) map[string]any {
+	content := maps.Clone(object.Object)
+	content["metadata"] = []map[string]string{object.GetLabels(), object.GetAnnotations()}
+	delete(content, "status")
+	return content
+}
+
+// deleteExactly deletes the object only if it is still as it was read.
+func (t target) deleteExactly(ctx context.Context, live *objects.Object) error {
+	return t.Through(live).Delete(ctx, live.GetName(), exactly(live))
+}
+
+func exactly(live metav1.Object) metav1.DeleteOptions {
+	return metav1.DeleteOptions{
+		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())},
+		PropagationPolicy: new(metav1.DeletePropagationBackground),
+	}
+}
