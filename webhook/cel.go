@@ -31,4 +31,8 @@ var celRelease = celMeta("oldObject", "annotations", release.NamespaceAnnotation
 
 var celIsPreDeleteHook = celMeta("object", "annotations", hookAnnotation) + `.lowerAscii().contains("pre-delete")`
 
+// A manifest does not say that a kind is cluster-scoped, so such an object matches in any namespace.
+const celIsThatHook = `request.?namespace.orValue("") == "" ? hook.endsWith("/"+request.kind.kind+"/"+request.name)` +
+	` : hook == request.namespace+"/"+request.kind.kind+"/"+request.name`
+
 const hookAnnotation = "helm.sh/hook"

@@ -76,7 +76,7 @@ func (g *Guard) admitHook(ctx context.Context, r *request) answer {
 	}
 	for _, hold := range all {
 		// A hold that was placed before a crash does not know its hooks yet.
-		mine := slices.Contains(hold.Hooks, r.Kind.Kind+"/"+r.Name) || !hold.Judged && hold.Release.Namespace == r.Namespace
+		mine := slices.Contains(hold.Hooks, r.Namespace+"/"+r.Kind.Kind+"/"+r.Name) || !hold.Judged && hold.Release.Namespace == r.Namespace
 		if hold.Held && hold.User == r.UserInfo.Username && mine {
 			return g.held(ctx, r, hold)
 		}

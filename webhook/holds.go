@@ -43,7 +43,7 @@ type ruling struct {
 	Judged bool `json:"judged,omitempty"`
 	// Life is how long a hold lasts after each refusal.
 	Life time.Duration `json:"life,omitempty"`
-	// Hooks are the pre-delete hooks, as "Kind/name", that Helm might create first.
+	// Hooks are the pre-delete hooks, as "namespace/Kind/name", that Helm might create first.
 	Hooks []string `json:"hooks,omitempty"`
 	// Configurations and FarHooks say that the admission policy must enforce this hold too: on
 	// webhook configurations, and on hooks outside the release's namespace.

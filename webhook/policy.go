@@ -91,7 +91,7 @@ func (p *policy) render(spec *registrationv1.ValidatingAdmissionPolicySpec, all 
 		held := fmt.Sprintf(`request.operation == "DELETE" && %s == %s`, celRelease, celString(hold.Release.String()))
 		if hold.FarHooks {
 			spec.MatchConstraints.ResourceRules = []registrationv1.NamedRuleWithOperations{configurationRule, farHookRule}
-			held += fmt.Sprintf(` || request.operation == "CREATE" && %s && request.kind.kind+"/"+request.name in %s`, celIsPreDeleteHook, celList(hold.Hooks))
+			held += fmt.Sprintf(` || request.operation == "CREATE" && %s && %s.exists(hook, %s)`, celIsPreDeleteHook, celList(hold.Hooks), celIsThatHook)
 		}
 		spec.Validations = append(spec.Validations, forbid(
 			fmt.Sprintf(`request.userInfo.username == %s && (%s)`, celString(hold.User), held),

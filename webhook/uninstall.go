@@ -69,8 +69,8 @@ func (r *ruling) cover(contents release.Contents) {
 	// Helm stops at the first hook that it cannot create, and these are in its order.
 	for _, hook := range contents.PreDeleteHooks[:min(len(contents.PreDeleteHooks), maxHooks)] {
 		const longestName = 253
-		if len(hook.Kind) <= longestName && len(hook.Name) <= longestName {
-			r.Hooks = append(r.Hooks, hook.Kind+"/"+hook.Name)
+		if max(len(hook.Namespace), len(hook.Kind), len(hook.Name)) <= longestName {
+			r.Hooks = append(r.Hooks, hook.Namespace+"/"+hook.Kind+"/"+hook.Name)
 			r.FarHooks = r.FarHooks || hook.Namespace != r.Release.Namespace || !slices.Contains(namespacedHookKinds, hook.Kind)
 		}
 	}

@@ -45,8 +45,12 @@ func (s *session) showReport(report *doctor.Report) {
 			s.wrap(red, "✗ ", "  ", finding.Text)
 		}
 		s.showTree("  ", finding.Effects)
-		for _, fix := range finding.Fixes {
-			s.advise("  ", fix.Purpose, fix.Command)
+		for i, fix := range finding.Fixes {
+			if i > 0 && fix.Purpose == finding.Fixes[i-1].Purpose {
+				s.command("    ", fix.Command)
+			} else {
+				s.advise("  ", fix.Purpose, fix.Command)
+			}
 		}
 		s.blank()
 	}

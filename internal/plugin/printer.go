@@ -65,14 +65,19 @@ func (p *printer) wrap(colour, first, rest, paragraph string) {
 	_, _ = fmt.Fprintln(p.out, line)
 }
 
-// advise writes a purpose and its command. A command is never wrapped, so that it can be pasted.
+// advise writes a purpose and its command.
 func (p *printer) advise(indent, purpose, command string) {
 	if command == "" {
 		p.wrap("", indent, indent, purpose+".")
 		return
 	}
 	p.wrap("", indent, indent, purpose+":")
-	_, _ = fmt.Fprintln(p.out, indent+"  "+p.paint(bold, text.Line(command)))
+	p.command(indent+"  ", command)
+}
+
+// command is never wrapped, so that it can be pasted.
+func (p *printer) command(indent, command string) {
+	_, _ = fmt.Fprintln(p.out, indent+p.paint(bold, text.Line(command)))
 }
 
 // explain writes the lines of a verdict, which the server sends as warnings.

@@ -12,7 +12,10 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
-var listAll metav1.ListOptions
+var (
+	listAll metav1.ListOptions
+	getLive metav1.GetOptions
+)
 
 func wantEqual[V any](t *testing.T, want, got V) {
 	t.Helper()
@@ -60,23 +63,11 @@ func localService(namespace, name string) string {
 	return fmt.Sprintf("apiVersion: v1\nkind: Service\nmetadata: {name: %s, namespace: %s}\nspec: {type: ExternalName, externalName: localhost}\n", name, namespace)
 }
 
-// widgetCRD is a namespaced CRD of one version.
-func widgetCRD(group string) string {
-	return fmt.Sprintf(`apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: widgets.%[1]s}
-spec:
-  group: %[1]s
-  scope: Namespaced
-  names: {kind: Widget, plural: widgets}
-  versions:
-  - name: v1
-    served: true
-    storage: true
-    subresources: {status: {}}
-    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
-`, group)
+func emptyService(namespace, name string) string {
+	return fmt.Sprintf("apiVersion: v1\nkind: Service\nmetadata: {name: %s, namespace: %s}\nspec: {selector: {app: none}, ports: [{port: 443}]}\n", name, namespace)
 }
+
+func widgetCRD(group string) string { return harness.SchemalessCRD(group, "widgets", "Widget") }
 
 // Metadata for a widget.
 const (

@@ -18,7 +18,7 @@ func TestMain(m *testing.M) { session.Exit(m.Run()) }
 
 // Most tests share one cluster, each with an API group and a namespace of its own. The server may
 // release the finalizer of the first safeGroups policy groups.
-const safeGroups = 60
+const safeGroups = 100
 
 const quickValues = "orphanGrace: 1s\n"
 

@@ -1,0 +1,49 @@
+VERSION ?= $(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
+GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo go tool -modfile=test/tools/lint/go.mod golangci-lint)
+FUZZTIME ?= 1m
+
+# The image is built the same way, so every target shares one build cache.
+export CGO_ENABLED ?= 0
+export GOFLAGS += -trimpath
+export VERSION
+
+.PHONY: help build demo test lint test-node bench fuzz deploy deploy-kind dist
+
+help: ## Print this help
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build the server and the plugin into bin/
+	go build -ldflags '-X $(shell go list -m)/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
+
+demo: ## Show the bug and its cure on a throwaway cluster
+	@echo 'Compiling the demo; the first time this takes a few minutes'
+	@go build -o bin/demo ./test/demo
+	@bin/demo
+
+test: ## Run the unit tests, and the end-to-end tests on a real API server
+	go run ./test/tools
+	go test -count=1 -timeout=40m -parallel=4 ./...
+
+lint: ## Run go vet and golangci-lint on all code
+	go vet -tags=node ./...
+	$(GOLANGCI_LINT) run
+
+test-node: ## Test the image and the packaged chart on real pods (Linux, root)
+	go test -count=1 -timeout=40m -tags=node -v ./test/node
+
+bench: ## Measure lifeguard beside the real policy-controller (Linux)
+	go run ./test/bench $(BENCH)
+
+fuzz: ## Fuzz the three readers of untrusted input, for FUZZTIME each
+	go test -run='^$$' -fuzz=FuzzReview -fuzztime=$(FUZZTIME) ./conversion
+	go test -run='^$$' -fuzz=FuzzAnnotation -fuzztime=$(FUZZTIME) ./internal/view
+	go test -run='^$$' -fuzz=FuzzRecord -fuzztime=$(FUZZTIME) ./internal/release
+
+deploy: ## Install or upgrade the chart: make deploy CONTEXT=name IMAGE=repository:tag
+	@deploy/deploy.sh
+
+deploy-kind: ## Create a kind cluster with lifeguard and sigstore's policy-controller
+	@deploy/kind.sh
+
+dist: ## Build the plugin archives, a krew manifest and the chart into dist/
+	@deploy/dist.sh

@@ -1,0 +1,159 @@
+package e2e
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+	"github.com/crd-lifeguard/crd-lifeguard/test/standin"
+)
+
+// wantFinding waits until doctor has a finding of one cause that holds all the texts.
+func wantFinding(t *testing.T, c *harness.Cluster, cause string, texts ...string) {
+	t.Helper()
+	harness.Eventually(t, "doctor to find "+cause, func() error {
+		var report struct{ Findings []map[string]any }
+		result := c.Plugin("doctor", "-o", "json")
+		harness.Check(t, json.Unmarshal([]byte(result.Stdout), &report))
+		return harness.Unless(result.Code != 0 && slices.ContainsFunc(report.Findings, func(finding map[string]any) bool {
+			all := fmt.Sprint(finding)
+			return finding["cause"] == cause && finding["state"] == "present" && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(all, text) })
+		}), "no finding with %q in:\n%s", texts, c.Plugin("doctor").Output)
+	})
+}
+
+func expiredCA(t *testing.T) []byte {
+	t.Helper()
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	harness.Check(t, err)
+	ca := &x509.Certificate{IsCA: true, BasicConstraintsValid: true, NotAfter: time.Date(2020, 2, 3, 0, 0, 0, 0, time.UTC)}
+	der, err := x509.CreateCertificate(rand.Reader, ca, ca, key.Public(), key)
+	harness.Check(t, err)
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+}
+
+func TestBrokenWebhooksAreToldApartAndNoneIsAdopted(t *testing.T) {
+	c := alone(t)
+	c.InstallLifeguard(quickValues)
+	c.Plugin("doctor").OK("Healthy")
+	var all []*subject
+	broken := func(handler http.HandlerFunc, bundle []byte) (*subject, *standin.Webhook) {
+		s := filledGadgets(c)
+		webhook := standin.Serve(t, s.home(), "conversion", handler)
+		c.Apply(documents(namespace(s.home()), localService(s.home(), "conversion")))
+		if bundle == nil {
+			bundle = webhook.CABundle
+		}
+		s.pointAt(s.home(), webhook.Port, bundle)
+		all = append(all, s)
+		return s, webhook
+	}
+	cached, healthy := broken(standin.Relabel, nil)
+	harness.Eventually(t, "a warm cache", func() error { _, err := cached.through("v1").List(t.Context(), listAll); return err })
+	c.Plugin("doctor").OK("Healthy")
+	healthy.Close()
+	wantFinding(t, c, "Unreachable", cached.name)
+
+	s, _ := broken(standin.Relabel, expiredCA(t))
+	wantFinding(t, c, "BadCA", s.name, "expired on 2020-02-03")
+	s, _ = broken(standin.Relabel, healthy.CABundle)
+	wantFinding(t, c, "BadCA", s.name, "x509")
+	s, _ = broken(http.NotFound, nil)
+	wantFinding(t, c, "BadAnswer", s.name)
+
+	s = filledGadgets(c)
+	c.Apply(documents(namespace(s.home()), emptyService(s.home(), "conversion")))
+	s.orphan()
+	wantFinding(t, c, "NoEndpoints", s.name, "crd-lifeguard.io/adopt=true")
+
+	afterAnotherAdoption(c)
+	for _, s := range append(all, s) {
+		s.wantNotAdopted()
+	}
+	wantFinding(t, c, "ServiceMissing", "is adopted by lifeguard")
+}
+
+func deadWebhook(name, namespace, group string) string {
+	return fmt.Sprintf(`- name: %s.example.com
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  clientConfig: {service: {name: admission, namespace: %s}}
+  rules: [{operations: [UPDATE], apiGroups: [%s], apiVersions: ["*"], resources: ["*"]}]
+`, name, namespace, group)
+}
+
+func webhookConfiguration(kind, name string, webhooks ...string) string {
+	return "apiVersion: admissionregistration.k8s.io/v1\nkind: " + kind + "WebhookConfiguration\nmetadata: {name: " + name + "}\nwebhooks:\n" + strings.Join(webhooks, "")
+}
+
+func TestDoctorAndRescueOnAClusterWithoutLifeguard(t *testing.T) {
+	c := alone(t)
+	c.Plugin("doctor").OK("Healthy").Omits("lifeguard", "\x1b[")
+	c.Plugin("doctor", "--as=nobody").Exits(2, "Could not examine CRDs", "HTTP 403").Omits("ealthy")
+	c.Plugin("check", "--as=nobody").Exits(2, "forbidden")
+	c.Plugin("doctor", "--as=nobody", "-o", "yaml").Exits(2, "state: unobserved")
+
+	t.Log("A Terminating Namespace, finalizers, and a dead webhook that rejects the patch")
+	s := newSituation(c, "storage")
+	own, crd := ", finalizers: ["+s.group+"/clean-up]", "widgets."+s.group
+	create(c, s.crd(), s.widget("stuck", own), widget(s.group, "default", "bystander", own),
+		widget(s.group, "default", "shared", ", finalizers: ["+s.group+"/clean-up, backup.example.org/copy]"),
+		webhookConfiguration("Validating", "left-behind", deadWebhook("a", s.name, s.group)),
+		webhookConfiguration("Mutating", "mixed", deadWebhook("b", s.name, s.group), deadWebhook("unrelated", s.name, "other.example")))
+	bystander := c.Stored(s.group, "widgets")["default/bystander"]
+	c.Kubectl("delete", "namespace", s.name, "--wait=false").OK()
+	c.Kubectl("delete", crd, "shared", "--wait=false").OK()
+	wantFinding(t, c, "NoController", "storage/stuck", "Namespace stuck in Terminating: storage", "kubectl lifeguard rescue "+crd)
+	wantFinding(t, c, "ServiceMissing", "Service storage/admission is missing", "kubectl delete validatingwebhookconfiguration/left-behind", "finalizers cannot be removed from "+crd)
+	c.Kubectl("patch", crd, "stuck", "-n", s.name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).Fails("failed calling webhook")
+	t.Log(c.Plugin("doctor").Fails("Found 2 problems").Output)
+
+	dir := t.TempDir()
+	t.Log(c.In(dir).WithInput("y\n").Plugin("rescue", crd).OK("backup.example.org/copy stays", "Cleared 4, skipped 0, failed 0").Output)
+	wantEqual(t, 2, len(backedUp(t, dir, "rescue")))
+	wantEqual(t, 2, len(backedUp(t, dir, "webhooks")))
+	c.AwaitGone("namespace", s.name)
+	wantEqual(t, bystander, c.Stored(s.group, "widgets")["default/bystander"])
+	c.Kubectl("get", crd, "shared", "-o", "jsonpath={.metadata.finalizers}").OK(`["backup.example.org/copy"]`)
+	c.Kubectl("get", "mutatingwebhookconfiguration/mixed", "-o", "jsonpath={.webhooks[*].name}").OK("unrelated").Omits("b.example.com")
+
+	t.Log("An orphaned APIService")
+	c.Apply(`apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata: {name: v1.metrics.example}
+spec: {group: metrics.example, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {name: metrics, namespace: gone}}
+`)
+	wantFinding(t, c, "ServiceMissing", "APIService v1.metrics.example is unavailable", "kubectl delete apiservice/v1.metrics.example")
+
+	t.Log("A stored version that the CRD no longer lists")
+	old := gadgets(c)
+	old.store(old.sample("oldest", "old"))
+	c.Kubectl("patch", "crd", old.name, "--subresource=status", "--type=merge", "-p", `{"status":{"storedVersions":["v1beta1"]}}`).OK()
+	old.edit(func(crd *apiextensionsv1.CustomResourceDefinition) { crd.Spec.Versions = crd.Spec.Versions[1:] })
+	wantFinding(t, c, "UnlistedVersion", old.name, "no conversion can help", "v1alpha1")
+
+	t.Log("A release stuck in uninstalling")
+	release := chart(c, "default", "stuck", preDelete(configMap("INVALID")))
+	release.Helm("install").OK()
+	release.Helm("uninstall").Fails()
+	wantFinding(t, c, "ReleaseStuck", "helm rollback stuck 1 -n default")
+
+	t.Log("Objects that cannot be read without conversion")
+	two := gadgets(c)
+	two.store(two.sample("oldest", "old"), two.sample("current", "current"))
+	two.orphan()
+	two.awaitBroken("v1beta1", "old")
+	c.Plugin("rescue", two.name, "--yes").Exits(2, "This needs lifeguard's server")
+}

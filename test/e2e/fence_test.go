@@ -1,0 +1,159 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+)
+
+func wantRefusal(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v, want a refusal that says %q", err, text)
+	}
+}
+
+func (s *subject) create(object *objects.Object) error {
+	_, err := s.through(object.GroupVersionKind().Version).Create(background, object, metav1.CreateOptions{})
+	return err
+}
+
+func (s *subject) get(version, name string) *objects.Object {
+	s.c.Helper()
+	object, err := s.through(version).Get(background, name, metav1.GetOptions{})
+	harness.Check(s.c, err)
+	return object
+}
+
+func TestNoWriteDuringAnAdoptionChangesASurvivingObject(t *testing.T) {
+	c, _ := shared(t)
+	s := gadgets(c)
+	s.store(s.sample("oldest", "old"), s.sample("current", "current"), s.sample("current", "edited"))
+	s.orphan()
+	s.awaitRescued()
+	before, storage := s.stored(), "Write through v1beta1 ("+s.at("v1beta1")+")"
+
+	wantRefusal(t, s.patch("v1", "current", `{"spec":{"size":4}}`), storage)
+	wantRefusal(t, s.create(s.sample("newest", "across")), storage)
+	for _, version := range s.served {
+		wantRefusal(t, s.patch(version, "old", `{"spec":{"ports":[{"name":"x","port":1}],"template":null}}`), "crd-lifeguard refused")
+	}
+	wantRefusal(t, s.patch("v1alpha1", "old", `{"metadata":{"labels":{"a":"b"}}}`), "stored in v1alpha1, while any write would store it in v1beta1")
+	wantRefusal(t, s.patch("v1beta1", "old", `{"status":{"ready":true}}`, "status"), "stored in v1alpha1")
+	for _, annotation := range []string{`null`, `"{}"`} {
+		wantRefusal(t, s.patch("v1", "current", `{"metadata":{"annotations":{"crd-lifeguard.io/original":`+annotation+`}}}`), "only lifeguard may")
+	}
+	wantRefusal(t, s.patch("v1beta1", "current", `{"metadata":{"annotations":{"crd-lifeguard.io/original":"{}"}}}`), "only lifeguard may")
+
+	// A backup that was taken through the preferred version holds views.
+	backup := s.get("v1", "current")
+	backup.SetName("restored")
+	backup.SetResourceVersion("")
+	wantRefusal(t, s.create(backup), "kubectl lifeguard restore")
+	wantEqual(t, before, s.stored())
+
+	harness.Check(t, s.patch("v1beta1", "edited", `{"spec":{"size":4}}`))
+	harness.Check(t, s.patch("v1beta1", "edited", `{"status":{"ready":true}}`, "status"))
+	harness.Check(t, s.create(s.sample("current", "new")))
+	heldView := s.get("v1", "current")
+
+	s.serviceReturns()
+	// A client that still holds a view must not store it now. It has the resourceVersion to do so.
+	heldView.SetAPIVersion(s.group + "/v1beta1")
+	_, err := s.through("v1beta1").Update(t.Context(), heldView, metav1.UpdateOptions{})
+	wantRefusal(t, err, "only lifeguard may")
+	after := s.stored()
+	wantEqual(t, before["old"], after["old"])
+	wantEqual(t, before["current"], after["current"])
+	wantEqual[any](t, int64(4), after["edited"]["spec"].(map[string]any)["size"])
+}
+
+func TestABackupRestoredBeforeItsOperator(t *testing.T) {
+	c, _ := shared(t)
+	s := gadgets(c)
+	s.orphan()
+	c.AwaitEvent(s.name, "NoObjects", "")
+	wantRefusal(t, s.create(s.sample("newest", "across")), "conversion webhook")
+	harness.Check(t, s.create(s.sample("current", "current")))
+	s.awaitRescued()
+	wantRefusal(t, s.create(s.sample("newest", "across")), "content cannot cross versions")
+	wantEqual(t, 1, len(s.stored()))
+
+	// With the last object gone there is nothing to convert, and lifeguard lets go.
+	s.remove("v1", "current")
+	wantNothingOfLifeguards(c, s.name)
+}
+
+func TestAnInvalidStoredObjectDoesNotFailTheList(t *testing.T) {
+	c, _ := shared(t)
+	s := gadgets(c)
+	s.store(s.sample("current", "invalid"), s.sample("bare", "valid"))
+	s.edit(func(crd *apiextensionsv1.CustomResourceDefinition) {
+		crd.Spec.Versions[1].Schema.OpenAPIV3Schema.Properties["spec"].Properties["size"] = apiextensionsv1.JSONSchemaProps{Type: "boolean"}
+	})
+	s.orphan()
+	s.awaitRescued()
+	s.wantReadable(t)
+	before := content(t, s.stored()["invalid"])
+	harness.Check(t, s.patch("v1", "invalid", `{"metadata":{"labels":{"a":"b"}}}`))
+	wantEqual(t, before, content(t, s.stored()["invalid"]))
+}
+
+func TestAStorageVersionThatIsNotServed(t *testing.T) {
+	c, _ := shared(t)
+	s := gadgets(c)
+	s.store(s.sample("current", "current"))
+	s.edit(func(crd *apiextensionsv1.CustomResourceDefinition) { crd.Spec.Versions[1].Served = false })
+	s.served = []string{"v1alpha1", "v1"}
+	before := content(t, s.stored()["current"])
+	s.orphan()
+	s.awaitRescued()
+	harness.Check(t, s.patch("v1", "current", `{"metadata":{"labels":{"a":"b"}}}`))
+	wantRefusal(t, s.patch("v1", "current", `{"spec":{"size":4}}`), "storage version is not served")
+	wantEqual(t, before, content(t, s.stored()["current"]))
+	harness.Check(t, s.through("v1").Delete(t.Context(), "current", metav1.DeleteOptions{}))
+	dir := t.TempDir()
+	c.In(dir).Plugin("rescue", s.name, "--yes").OK("Cleared 1")
+	wantEqual(t, before, content(t, backedUp(t, dir, "rescue")["current"].Object))
+}
+
+func TestObjectsTooLargeForTheAnnotation(t *testing.T) {
+	c, _ := shared(t)
+	s := gadgets(c)
+	large := func(sample, name string) *objects.Object {
+		object := s.sample(sample, name)
+		harness.Check(t, unstructured.SetNestedField(object.Object, strings.Repeat("n", 300<<10), "spec", "notes"))
+		return object
+	}
+	unheld := large("oldest", "unheld")
+	unheld.SetFinalizers(nil)
+	s.store(large("oldest", "old"), large("current", "current"), unheld)
+	s.orphan()
+	s.awaitRescued()
+	before := s.stored()
+	if marker := s.get("v1", "current").GetAnnotations()["crd-lifeguard.io/original"]; !strings.Contains(marker, `"tooLarge":true`) {
+		t.Fatalf("the view's annotation is %.200s", marker)
+	}
+	remove := func(version, name string, policy metav1.DeletionPropagation) error {
+		return s.through(version).Delete(t.Context(), name, metav1.DeleteOptions{PropagationPolicy: &policy})
+	}
+	wantRefusal(t, s.patch("v1", "current", `{"metadata":{"labels":{"a":"b"}}}`), "Write through v1beta1")
+	wantRefusal(t, remove("v1", "current", metav1.DeletePropagationBackground), "Write through v1beta1")
+	for _, version := range s.served {
+		wantRefusal(t, remove(version, "old", metav1.DeletePropagationBackground), "kubectl lifeguard rescue "+s.name+" old -n "+s.namespace)
+	}
+	wantRefusal(t, remove("v1", "unheld", metav1.DeletePropagationForeground), "too large")
+	wantEqual(t, before, s.stored())
+
+	harness.Check(t, remove("v1", "unheld", metav1.DeletePropagationBackground))
+	dir := t.TempDir()
+	c.In(dir).Plugin("rescue", s.name, "old", "-n", s.namespace, "--yes").OK("Cleared 1")
+	wantEqual(t, content(t, before["old"]), content(t, backedUp(t, dir, "rescue")["old"].Object))
+	wantEqual(t, map[string]map[string]any{"current": before["current"]}, s.stored())
+}

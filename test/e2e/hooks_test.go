@@ -1,0 +1,93 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+)
+
+func TestAPreDeleteHookMayClearTheOperatorsOwnObjects(t *testing.T) {
+	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
+		s := newSituation(c, "bookkeeping-"+t.Name()[strings.LastIndex(t.Name(), "/")+1:])
+		release := s.install([]string{kept(s.crd()), s.controller(), preDelete(configMap("hook-ran"))},
+			s.widget("default-settings", finalized), s.widget("volume", finalized))
+		c.AwaitGuarded(s.name, s.name)
+		census := release.Census()
+
+		release.Helm("uninstall").Fails("1 Widget object would be undeletable: " + s.name + "/volume")
+		c.Kubectl("get", "configmap/hook-ran", "-n", s.name).Fails("NotFound")
+
+		c.Kubectl("patch", "widgets."+s.group, "volume", "-n", s.name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).OK()
+		release.Helm("uninstall", "--no-hooks").Fails("default-settings")
+		census.Intact()
+
+		// This hook clears nothing, and the uninstall that was allowed must still not stop halfway.
+		c.Plugin("check", s.name, "-n", s.name).OK()
+		release.Helm("uninstall").OK()
+		c.Kubectl("get", "configmap/hook-ran", "-n", s.name).OK()
+	})
+}
+
+func TestAHoldSparesAnotherReleasesHookOfTheSameName(t *testing.T) {
+	c, _ := shared(t)
+	hooks := []string{preDelete(configMap("clean-up")), preDelete(localService("{{ .Release.Namespace }}", "clean-up"))}
+	held, free := newSituation(c, unique("held")), newSituation(c, unique("free"))
+	first, second := held.install(append(hooks, held.crd()), held.widget("w", "")), free.install(append(hooks, free.crd()))
+	c.AwaitGuarded(free.name, free.name)
+	first.Helm("uninstall").Fails("would be erased")
+	second.Helm("uninstall").OK()
+}
+
+func TestAClusterScopedHookIsNotCreatedEither(t *testing.T) {
+	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
+		s := newSituation(c, unique("far"))
+		release := s.install([]string{s.crd(), preDelete(clusterRole(s.name + "-hook"))}, s.widget("w", ""))
+		c.AwaitGuarded(s.name, s.name)
+		census := release.Census()
+		release.Helm("uninstall").Fails("would be erased")
+		census.Intact()
+		c.Kubectl("get", "clusterrole", s.name+"-hook").Fails("NotFound")
+
+		c.Kubectl("delete", "widgets."+s.group, "w", "-n", s.name).OK()
+		release.Helm("uninstall").OK()
+		c.Kubectl("get", "clusterrole", s.name+"-hook").OK()
+	})
+}
+
+func TestTheRefusalNamesAdmissionPoliciesThatNothingCanProtect(t *testing.T) {
+	withEachHelm(t, func(_ *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
+		s := newSituation(c, unique("exempt"))
+		release := s.install([]string{s.crd(), `apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: ` + s.name + `}
+spec: {policyName: none, validationActions: [Audit]}
+`}, s.widget("w", ""))
+		c.AwaitGuarded(s.name, s.name)
+		release.Helm("uninstall").Fails("ValidatingAdmissionPolicyBinding/"+s.name, "helm rollback "+s.name+" 1 -n "+s.name)
+		c.Kubectl("get", "validatingadmissionpolicybinding", s.name).Fails("NotFound")
+		release.Helm("rollback", "1").OK()
+		c.Kubectl("get", "validatingadmissionpolicybinding", s.name).OK()
+	})
+}
+
+// A Deployment never gets ready here, so an install that waits for one fails.
+func TestAFailedInstallIsCleanedUpUnlessThatErases(t *testing.T) {
+	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
+		atomic := []string{"--rollback-on-failure", "--timeout=8s"}
+		if strings.HasSuffix(t.Name(), string(harness.Helm3)) {
+			atomic[0] = "--atomic"
+		}
+		stranding := newSituation(c, unique("atomic"))
+		create(c, stranding.crd(), stranding.widget("w", finalized))
+		release := chart(c, stranding.name, stranding.name, stranding.controller())
+		release.Helm("install", atomic...).Fails("has been uninstalled")
+		release.Helm("status").Fails("not found")
+
+		erasing := newSituation(c, unique("atomic"))
+		create(c, strings.Replace(erasing.crd(), "metadata: {", "metadata: {labels: {app.kubernetes.io/managed-by: Helm}, annotations: {"+
+			"meta.helm.sh/release-name: "+erasing.name+", meta.helm.sh/release-namespace: "+erasing.name+"}, ", 1), erasing.widget("w", ""))
+		chart(c, erasing.name, erasing.name, erasing.crd(), erasing.controller()).Helm("install", atomic...).Fails("would be erased")
+		c.Kubectl("get", "widgets."+erasing.group, "w", "-n", erasing.name).OK()
+	})
+}

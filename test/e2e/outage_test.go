@@ -1,0 +1,137 @@
+package e2e
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-lifeguard/crd-lifeguard/certs"
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+)
+
+// lifeguardTLS is lifeguard's own certificate, and a client that trusts it.
+func lifeguardTLS(t *testing.T, c *harness.Cluster) (tls.Certificate, *http.Transport) {
+	t.Helper()
+	secret, err := c.Clients.CoreV1().Secrets("crd-lifeguard").Get(t.Context(), certs.SecretName, metav1.GetOptions{})
+	harness.Check(t, err)
+	pair, err := tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"])
+	harness.Check(t, err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(secret.Data["ca.crt"])
+	return pair, &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: certs.Host("crd-lifeguard")}}
+}
+
+// twoReplicas puts a router behind the Service: records go to the first replica, all else to the second.
+func twoReplicas(t *testing.T, c *harness.Cluster) (lifeguard *harness.Lifeguard, first *harness.Replica, toSecond *atomic.Int32) {
+	t.Helper()
+	lifeguard, toSecond = c.InstallChart(quickValues, c.NewProxy()), &atomic.Int32{}
+	second := lifeguard.StartReplica(harness.FreePort(t))
+	first = lifeguard.StartReplica(harness.FreePort(t))
+	pair, transport := lifeguardTLS(t, c)
+	listener, err := tls.Listen("tcp", harness.Loopback(lifeguard.Port), &tls.Config{Certificates: []tls.Certificate{pair}})
+	harness.Check(t, err)
+	router := &http.Server{Handler: &httputil.ReverseProxy{
+		Transport:    transport,
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
+		Rewrite: func(r *httputil.ProxyRequest) {
+			port := first.Port
+			if !strings.HasSuffix(r.In.URL.Path, "/records") {
+				port = second.Port
+				toSecond.Add(1)
+			}
+			r.SetURL(&url.URL{Scheme: "https", Host: harness.Loopback(port)})
+		},
+	}}
+	go func() { _ = router.Serve(listener) }()
+	t.Cleanup(func() { _ = router.Close() })
+	return lifeguard, first, toSecond
+}
+
+func TestReplicasShareHoldsAlsoWhenOneIsKilledMidVerdict(t *testing.T) {
+	c := alone(t)
+	lifeguard, first, toSecond := twoReplicas(t, c)
+	for _, helm := range helms {
+		p := guardedPolicyController(c.Using(helm), "--set", "hook=true")
+		census, policies := p.Census(), c.Stored(p.Group, "clusterimagepolicies")
+		toSecond.Store(0)
+		p.Helm("uninstall", "--no-hooks").Fails("signed")
+		census.Intact()
+		if toSecond.Load() < 16 {
+			t.Fatalf("the second replica saw %d deletes, want all 16", toSecond.Load())
+		}
+
+		for _, flags := range [][]string{nil, {"--no-hooks"}} {
+			p.Helm("upgrade", "--set", "hook=true").OK()
+			kill := sync.OnceFunc(first.Kill)
+			lift := lifeguard.Proxy.Inject(t, harness.On(http.MethodGet, "/clusterimagepolicies", func(http.ResponseWriter, *http.Request, http.Handler) { kill() }))
+			p.Helm("uninstall", flags...).Fails()
+			lift()
+			c.Kubectl("get", "configmap/hook-ran", "-n", p.Namespace).Fails("NotFound")
+			c.Kubectl("get", "-n", p.Namespace, "deployment/webhook", "service/webhook", "clusterrolebinding/"+p.Group).OK()
+			wantEqual(t, policies, c.Stored(p.Group, "clusterimagepolicies"))
+			first.Restart()
+		}
+		c.Kubectl("delete", p.CRD, "signed").OK()
+		p.Helm("uninstall").OK()
+	}
+}
+
+var offSwitch = []string{"delete", "validatingwebhookconfiguration,validatingadmissionpolicybinding", "crd-lifeguard"}
+
+func TestWhileLifeguardIsDownOnlyGuardedReleasesNotice(t *testing.T) {
+	c := alone(t)
+	lifeguard := c.InstallLifeguard(quickValues)
+	p3, p4 := guardedPolicyController(c.Using(harness.Helm3), "--set", "hook=true"), guardedPolicyController(c, "--set", "hook=true")
+	wantEqual(t, 0, lifeguard.Stop())
+
+	for _, p := range []harness.Release{p3.Release, p4.Release} {
+		p.Helm("uninstall").Fails("failed calling webhook")
+		p.Helm("uninstall", "--no-hooks").Fails()
+		c.Kubectl("get", "configmap/hook-ran", "-n", p.Namespace).Fails("NotFound")
+		c.Kubectl("get", "-n", p.Namespace, "deployment/webhook", "service/webhook").OK()
+		c.Kubectl("delete", "namespace", p.Namespace).Fails("failed calling webhook")
+		c.Kubectl("delete", "pods", "--all", "-n", p.Namespace).OK()
+		p.Helm("upgrade").OK()
+
+		plain := chart(p.Cluster, unique("plain"), "plain", configMap("settings"), preDelete(configMap("hook")))
+		plain.Helm("install").OK()
+		plain.Helm("uninstall").OK()
+		c.Kubectl("delete", "namespace", plain.Namespace, "--wait=false").OK()
+	}
+	c.Kubectl("get", p3.CRD+"/signed", p4.CRD+"/signed").OK()
+
+	c.Kubectl(offSwitch...).OK()
+	c.Kubectl("delete", p3.CRD, "signed").OK()
+	p3.Helm("uninstall").OK()
+
+	// The switch is for good: a server that comes back registers nothing.
+	lifeguard.Restart()
+	c.Kubectl("delete", "namespace", p4.Namespace, "--wait=false").OK()
+	c.AwaitGone("namespace", p4.Namespace)
+	c.Kubectl("get", "validatingwebhookconfiguration", "crd-lifeguard").Fails("NotFound")
+}
+
+func TestAHoldThatCannotBeSharedStillRefusesWhole(t *testing.T) {
+	c := alone(t)
+	lifeguard := c.InstallLifeguard(quickValues)
+	s := newSituation(c, "unshared")
+	release := s.install([]string{s.crd(), s.controller()}, s.widget("w", ""))
+	c.AwaitGuarded(s.name, s.name)
+	census := release.Census()
+	lifeguard.Proxy.Inject(t, harness.On(http.MethodPut, "/crd-lifeguard-holds", harness.Status(http.StatusInternalServerError)))
+	release.Helm("uninstall").Fails("would be erased", "not fully in force")
+	census.Intact()
+
+	// Nor can a pass be written, so an uninstall that would be allowed is refused whole too.
+	c.Kubectl("delete", "widgets."+s.group, "w", "-n", s.name).OK()
+	release.Helm("uninstall").Fails("writing the holds")
+	census.Intact()
+}

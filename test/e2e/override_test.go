@@ -1,0 +1,114 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+)
+
+func TestTheOverrideAcceptsOnlyWhatItSaysAndWorksOnce(t *testing.T) {
+	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
+		s := newSituation(c, unique("override"))
+		release := s.install([]string{kept(s.crd()), s.controller(), preDelete(configMap("hook"))}, s.widget("w", finalized))
+		c.AwaitGuarded(s.name, s.name)
+		before := c.Stored(s.group, "widgets")
+		release.Override("yes")
+		release.Helm("uninstall").Fails("allow-delete=yes was ignored", "allow-delete=true")
+		release.Override("true")
+		release.Helm("uninstall").OK()
+		c.AwaitEvent("sh.helm.release.v1."+s.name+".v1", "Overridden", `User "admin"`)
+		wantEqual(t, before, c.Stored(s.group, "widgets"))
+
+		release = s.install([]string{s.crd(), s.controller()})
+		c.AwaitGuarded(s.name, s.name)
+		release.Helm("uninstall").Fails("erased and undeletable")
+		release.Override("true")
+		release.Helm("uninstall").Fails("allow-delete=erase")
+		release.Override("erase")
+		release.Helm("uninstall").OK()
+		if !c.CRD("widgets." + s.group).Terminating {
+			t.Fatal("the CRD was not deleted")
+		}
+	})
+}
+
+func TestACRDWithDependentsSurvivesAnUpgradeAndADeleteByHand(t *testing.T) {
+	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
+		s := newSituation(c, unique("dropped"))
+		release := s.install([]string{s.crd(), configMap("settings")}, s.widget("w", ""))
+		c.AwaitGuarded(s.name, s.name)
+		before, crd := c.Stored(s.group, "widgets"), "crd/widgets."+s.group
+		harness.Check(t, os.Remove(filepath.Join(release.Chart, "templates", "0.yaml")))
+		// Helm 3 goes on without the delete, and Helm 4 fails the upgrade.
+		if upgrade := release.Helm("upgrade"); !upgrade.Says("crd-lifeguard kept CRD widgets." + s.group) {
+			t.Fatalf("the upgrade said:\n%s", upgrade.Output)
+		}
+		c.Kubectl("delete", crd).Fails("would be erased: "+s.name+"/w", "kubectl annotate --overwrite "+crd+" crd-lifeguard.io/allow-delete=erase")
+		c.Kubectl("annotate", crd, "crd-lifeguard.io/allow-delete=true").OK()
+		c.Kubectl("delete", crd).Fails("would be erased")
+		wantEqual(t, before, c.Stored(s.group, "widgets"))
+
+		c.Kubectl("annotate", "--overwrite", crd, "crd-lifeguard.io/allow-delete=erase").OK()
+		c.Kubectl("delete", crd).OK()
+		c.AwaitEvent("widgets."+s.group, "Overridden", `User "admin"`)
+	})
+}
+
+func TestAPassDoesNotOutliveItsCRD(t *testing.T) {
+	c, _ := shared(t)
+	s := newSituation(c, unique("stale"))
+	release := s.install([]string{s.crd()})
+	c.AwaitGuarded(s.name, s.name)
+	release.Helm("uninstall", "--wait").OK()
+	s.install([]string{s.crd()}, s.widget("w", ""))
+	c.AwaitGuarded(s.name, s.name)
+	c.Kubectl("delete", "crd/widgets."+s.group).Fails("would be erased")
+}
+
+func TestTheOperatorsNamespaceIsRefusedUpFront(t *testing.T) {
+	c, _ := shared(t)
+	s := newSituation(c, unique("home"))
+	s.install([]string{s.crd(), s.controller()}, widget(s.group, "default", "elsewhere", finalized), s.widget("inside", ""))
+	c.AwaitGuarded(s.name, s.name)
+	remove := []string{"delete", "namespace", s.name, "--wait=false"}
+	c.Kubectl(remove...).Fails("would be erased and undeletable", "default/elsewhere", s.name+"/inside")
+	c.Kubectl("annotate", "namespace", s.name, "crd-lifeguard.io/allow-delete=true").OK()
+	c.Kubectl(remove...).Fails("1 Widget object would be erased: " + s.name + "/inside")
+	c.Kubectl("delete", "widgets."+s.group, "inside", "-n", s.name).OK()
+	c.Kubectl(remove...).OK()
+
+	// Once it is Terminating, nothing holds it up, override or not.
+	c.Kubectl("annotate", "namespace", s.name, "crd-lifeguard.io/allow-delete-")
+	c.Kubectl(append(remove, "--ignore-not-found")...).Omits("crd-lifeguard")
+	c.AwaitGone("deployments", "-n", s.name)
+}
+
+func TestWarnModeRefusesNothing(t *testing.T) {
+	c := alone(t)
+	c.InstallLifeguard("mode: warn\n")
+	for _, helm := range helms {
+		s := newSituation(c.Using(helm), unique("warned"))
+		release := s.install([]string{s.crd(), s.controller()}, s.widget("w", ""))
+		c.AwaitGuarded(s.name, s.name)
+		census := release.Census()
+		release.Helm("uninstall").OK("would refuse to uninstall release", "would be erased: "+s.name+"/w")
+		census.AwaitGone()
+		c.AwaitEvent("sh.helm.release.v1."+s.name+".v1", "WouldRefuse", `User "admin"`)
+	}
+}
+
+func TestNamedGroupsNarrowBothRightsAndGuarding(t *testing.T) {
+	c := alone(t)
+	c.InstallLifeguard("apiGroups: [inside.example]\n")
+	inside, outside := newSituation(c, "inside"), newSituation(c, "outside")
+	unguarded := outside.install([]string{outside.crd(), outside.controller()}, outside.widget("w", ""))
+	guarded := inside.install([]string{inside.crd(), inside.controller()}, inside.widget("w", ""))
+	c.AwaitGuarded("inside", "inside")
+	for _, resource := range []string{"secrets", "widgets.outside.example"} {
+		c.Kubectl("auth", "can-i", "list", resource, "-A", "--as=system:serviceaccount:crd-lifeguard:crd-lifeguard").Fails("no")
+	}
+	guarded.Helm("uninstall").Fails("would be erased")
+	unguarded.Helm("uninstall").OK()
+}

@@ -1,0 +1,133 @@
+package e2e
+
+import (
+	"slices"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/snapshot"
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+	"github.com/crd-lifeguard/crd-lifeguard/test/standin"
+)
+
+// savedByServer returns a CRD's objects in the server's snapshots, by name.
+func savedByServer(t *testing.T, c *harness.Cluster, crd string) map[string]*objects.Object {
+	t.Helper()
+	store := snapshot.Store{Clients: c.Clients, Namespace: "crd-lifeguard"}
+	entries, err := store.Entries().List(t.Context())
+	harness.Check(t, err)
+	saved := map[string]*objects.Object{}
+	for _, entry := range slices.DeleteFunc(entries, func(entry snapshot.Entry) bool { return entry.CRD != crd }) {
+		all, err := store.Load(t.Context(), entry.Name)
+		harness.Check(t, err)
+		for _, object := range all {
+			saved[object.GetName()] = object
+		}
+	}
+	return saved
+}
+
+func awaitReadable(c *harness.Cluster, p *standin.PolicyController, name string) {
+	c.Helper()
+	for _, version := range []string{"v1beta1", "v1alpha1"} {
+		harness.Eventually(c, name+" to be readable in "+version, func() error { _, err := p.Get(version, name); return err })
+	}
+}
+
+// wantNothingOfLifeguards looks at the whole CRD: its stanza, annotations and managedFields.
+func wantNothingOfLifeguards(c *harness.Cluster, crd string) {
+	c.Helper()
+	c.AwaitAdopted(crd, false)
+	c.Kubectl("get", "crd", crd, "-o", "yaml", "--show-managed-fields").OK().Omits("crd-lifeguard", "/convert/")
+}
+
+func TestAnUninstallBeforeLifeguardIsCuredByInstallingIt(t *testing.T) {
+	c := alone(t)
+	values, stuck := quickValues+"safeFinalizers:\n", map[*standin.PolicyController]any{}
+	for _, helm := range helms {
+		p := newPolicyController(c.Using(helm))
+		p.Install()
+		p.AddPolicy("signed")
+		stuck[p] = c.Stored(p.Group, "clusterimagepolicies")["signed"]["spec"]
+		p.Stop()
+		p.Helm("uninstall").OK()
+		c.Kubectl("delete", p.CRD, "signed").Fails("conversion webhook", `service "webhook" not found`)
+		values += "- {crd: " + p.CRD + ", finalizer: " + p.CRD + "}\n"
+	}
+	c.InstallLifeguard(values)
+	for p, spec := range stuck {
+		c.AwaitGone("crd", p.CRD)
+		saved := savedByServer(t, c, p.CRD)["signed"]
+		if saved == nil || saved.GetAPIVersion() != p.Group+"/v1alpha1" {
+			t.Fatalf("the snapshot holds %v", saved)
+		}
+		wantEqual(t, spec, saved.Object["spec"])
+		wantEqual(t, 0, len(c.Stored(p.Group, "clusterimagepolicies")))
+	}
+}
+
+func TestAnOperatorForcedOutLeavesNothingStuck(t *testing.T) {
+	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
+		p := guardedPolicyController(c)
+		census := p.Census()
+		p.Override("erase")
+		p.Stop()
+		p.Helm("uninstall").OK()
+		census.AwaitGone()
+		if savedByServer(t, c, p.CRD)["signed"] == nil {
+			t.Fatal("the policy is in no snapshot")
+		}
+	})
+}
+
+func TestPoliciesOutliveTheirOperatorAndItCanBeReinstalled(t *testing.T) {
+	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
+		p := newPolicyController(c)
+		p.Values = append(p.Values, "keepCRDs=true")
+		p.Install()
+		p.AddPolicy("signed")
+		p.AddPolicy("bystander")
+		c.AwaitGuarded(p.Namespace, p.Name)
+		bystander := c.Stored(p.Group, "clusterimagepolicies")["bystander"]
+		p.Helm("uninstall").Fails("would be unreadable and undeletable")
+		p.Override("true")
+		p.Stop()
+		p.Helm("uninstall").OK()
+
+		awaitReadable(c, p, "signed")
+		c.AwaitEvent(p.CRD, "Adopted", "operator are gone")
+		c.Kubectl("delete", p.CRD, "signed").OK()
+		saved := savedByServer(t, c, p.CRD)
+		if len(saved) != 1 || saved["signed"] == nil {
+			t.Fatalf("the snapshots hold %v, want the deleted policy alone", saved)
+		}
+
+		p.Helm("install").OK()
+		wantNothingOfLifeguards(c, p.CRD)
+		p.Start()
+		awaitReadable(c, p, "bystander")
+		c.AwaitEvent(p.CRD, "HandedBack", "")
+		crd, err := c.Clients.CRDs.Get(t.Context(), p.CRD, metav1.GetOptions{})
+		harness.Check(t, err)
+		service := crd.Spec.Conversion.Webhook.ClientConfig.Service
+		wantEqual(t, p.Namespace+"/webhook"+standin.Path, service.Namespace+"/"+service.Name+*service.Path)
+		wantEqual(t, bystander, c.Stored(p.Group, "clusterimagepolicies")["bystander"])
+		p.AddPolicy("across-versions")
+	})
+}
+
+func TestOnlySafeFinalizersAreReleased(t *testing.T) {
+	c, _ := shared(t)
+	p := guardedPolicyController(c)
+	c.Kubectl("patch", p.CRD, "signed", "--type=json", "-p", `[{"op":"add","path":"/metadata/finalizers/-","value":"example.com/other"}]`).OK()
+	p.RemoveOperator()
+	awaitReadable(c, p, "signed")
+	c.Kubectl("delete", p.CRD, "signed", "--wait=false").OK()
+	harness.Eventually(t, "the safe finalizer alone to go", func() error {
+		policy, err := p.Get("v1alpha1", "signed")
+		harness.Check(t, err)
+		return harness.Unless(slices.Equal(policy.GetFinalizers(), []string{"example.com/other"}), "it has %v", policy.GetFinalizers())
+	})
+}

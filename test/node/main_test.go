@@ -1,0 +1,109 @@
+//go:build node
+
+// Package node tests the image and the packaged chart on real pods, beside the real policy-controller.
+package node
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+)
+
+const (
+	version  = "9.9.9"
+	image    = "localhost/crd-lifeguard:" + version
+	nodeName = "lifeguard"
+	// workDir is set for the copy of this program that runs in the node's network namespace.
+	workDir = "LIFEGUARD_NODE_DIR"
+)
+
+func TestMain(m *testing.M) {
+	session := harness.NewSession()
+	if os.Getenv(workDir) != "" {
+		session.Exit(m.Run())
+	}
+	harness.Check(session, harness.Unless(os.Geteuid() == 0, "the node needs root"))
+	dir, tools := harness.TempDir(session), harness.CondaTools(session)
+	run := func(program string, args ...string) harness.Result {
+		cmd := exec.Command(program, args...)
+		cmd.Dir = harness.Root()
+		cmd.Env = append(os.Environ(), "PATH="+tools.Bin+":"+os.Getenv("PATH"), "BIN="+tools.Bin, "NAME="+nodeName, "S="+filepath.Join(dir, "node"))
+		return harness.Run(session, cmd)
+	}
+	script := func(name string) string { return harness.Path("test", "node", "scripts", name+".sh") }
+	goEnv := func(key string) string { return strings.TrimSpace(run("go", "env", key).OK().Stdout) }
+
+	// The image build has no network, and finds everything in the caches that these fill.
+	harness.Program(session, "crd-lifeguard")
+	policyController := harness.PolicyController(session)
+	run("make", "dist", "VERSION="+version, "PLATFORMS=linux/"+runtime.GOARCH, "DIST="+dir).OK()
+	run("sh", "-c", `cd "$0" && sha256sum --check checksums.txt && tar -xzf kubectl-lifeguard_*.tar.gz`, dir).OK()
+	run("git", "clone", "--quiet", "file://"+harness.Root(), filepath.Join(dir, "clone")).OK()
+
+	session.Logf("Starting the node and building the images")
+	session.Cleanup(func() { session.Logf("%s", run(script("down")).Output) })
+	run(script("up")).OK()
+	run(script("in"), script("builder")).OK()
+	run(script("in"), script("image"), image, ".", "--build-arg", "BUILDER_IMAGE=localhost/golang:local", "--build-arg", "VERSION="+version,
+		"-v", goEnv("GOMODCACHE")+":/go/pkg/mod:ro", "-v", goEnv("GOCACHE")+":/root/.cache/go-build").OK()
+	run(script("in"), script("image"), "localhost/policy-controller:test", filepath.Dir(policyController),
+		"-f", harness.Path("test", "node", "policy-controller.Dockerfile")).OK()
+
+	tests := exec.Command("nsenter", append([]string{"--net=/run/netns/" + nodeName}, os.Args...)...)
+	tests.Env, tests.Stdout, tests.Stderr = append(os.Environ(), workDir+"="+dir), os.Stdout, os.Stderr
+	harness.Check(session, tests.Run())
+	session.Exit(0)
+}
+
+// node is the cluster. Its tests run one after another, and each leaves no lifeguard behind.
+type node struct {
+	*harness.Cluster
+	t *testing.T
+	// dist holds the unpacked files of make dist, outside the checkout.
+	dist, context string
+}
+
+func newNode(t *testing.T) *node {
+	t.Helper()
+	dir := os.Getenv(workDir)
+	c := &harness.Cluster{T: t, Tools: harness.CondaTools(t), Dir: t.TempDir(), Kubeconfig: filepath.Join(dir, "node", "super-admin.conf")}
+	config, err := clientcmd.LoadFromFile(c.Kubeconfig)
+	harness.Check(t, err)
+	c.Rest, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig)
+	harness.Check(t, err)
+	c.Clients, err = kube.Connect(c.Rest)
+	harness.Check(t, err)
+	n := &node{Cluster: c.WithEnv("PATH=" + dir + ":" + c.Tools.Bin + ":" + os.Getenv("PATH")), t: t, dist: dir, context: config.CurrentContext}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(n.Kubectl("get", "pods", "-A").Output, n.Kubectl("logs", "-n", "crd-lifeguard", "-l", serverPods, "--tail=30").Output)
+		}
+		n.Helm("uninstall", "crd-lifeguard", "-n", "crd-lifeguard", "--ignore-not-found", "--wait").OK()
+	})
+	return n
+}
+
+const serverPods = "app.kubernetes.io/component=server"
+
+func (n *node) chart() string { return filepath.Join(n.dist, "crd-lifeguard-"+version+".tgz") }
+
+// deploy runs make deploy in a checkout, into a namespace that enforces Pod Security "restricted".
+func (n *node) deploy(checkout, values string, variables ...string) {
+	n.t.Helper()
+	n.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: crd-lifeguard, labels: {pod-security.kubernetes.io/enforce: restricted}}}")
+	harness.Run(n.t, n.In(checkout).Command("make", append(variables, "deploy", "CONTEXT="+n.context, "IMAGE="+image, "PULL_POLICY=Never",
+		"VALUES="+n.Write("values.yaml", "orphanGrace: 3s\n"+values))...)).OK("kubectl lifeguard doctor")
+}
+
+func (n *node) deployPackaged(values string) {
+	n.t.Helper()
+	n.deploy(harness.Root(), values, "CHART="+n.chart())
+}
