@@ -23,15 +23,16 @@ type Fence struct {
 }
 
 const (
-	fencePath = "/fence"
-	probePath = "/fence-probe/"
+	fencePath   = "/fence"
+	probePath   = "/fence-probe/"
+	probeAnswer = "is fencing with rules "
 )
 
 // Route adds the fence's endpoints. They change nothing, so anyone may call them.
 func (f *Fence) Route(mux *http.ServeMux) {
 	mux.Handle("POST "+fencePath, admit("fence", f.Metrics, f.admitWrite))
 	mux.HandleFunc("POST "+probePath+"{mark}", func(w http.ResponseWriter, r *http.Request) {
-		admit("probe", f.Metrics, func(context.Context, *request) answer { return refuse(r.PathValue("mark")) }).ServeHTTP(w, r)
+		admit("probe", f.Metrics, func(context.Context, *request) answer { return refuse(probeAnswer + r.PathValue("mark")) }).ServeHTTP(w, r)
 	})
 }
 

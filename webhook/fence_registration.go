@@ -48,16 +48,23 @@ func (f *Fence) Raise(ctx context.Context, crd string) error {
 		if err != nil {
 			return fmt.Errorf("writing the fence's registration: %w", err)
 		}
-		// Lifeguard may not write the CRD's objects, so a second webhook of the same registration
-		// refuses a dry run on one of its own, and says which rules are in force.
-		_, err = f.Clients.CoreV1().ConfigMaps(f.Namespace).Patch(ctx, names.Holds, types.MergePatchType, []byte("{}"),
-			metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
-		if apierrors.IsForbidden(err) && strings.Contains(err.Error(), mark) {
-			return nil
-		}
-		return errors.Join(errors.New("the fence is not in force yet"), err)
+		return f.probe(ctx, mark)
 	})
 }
+
+// probe shows which rules are in force. Lifeguard may not write the fenced objects, so a second
+// webhook of the same registration refuses a dry run on one of its own, and names them.
+func (f *Fence) probe(ctx context.Context, mark string) error {
+	_, err := f.Clients.CoreV1().ConfigMaps(f.Namespace).Patch(ctx, names.Holds, types.MergePatchType, []byte("{}"),
+		metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), probeAnswer+mark) {
+		return nil
+	}
+	return errors.Join(errors.New("the fence is not in force yet"), err)
+}
+
+// Reachable reports whether the API server gets through the Service to some replica.
+func (f *Fence) Reachable(ctx context.Context) bool { return f.probe(ctx, "") == nil }
 
 // Lower takes a CRD out of the fence.
 func (f *Fence) Lower(ctx context.Context, crd string) error {

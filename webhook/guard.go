@@ -44,8 +44,9 @@ type Guard struct {
 	Setup
 	ledger *ledger
 	policy *policy
-	// decoding bounds the records in memory, each of which may expand to tens of megabytes.
-	decoding chan struct{}
+	// decoding and decodingIn are the turns that withRoom hands out.
+	decoding   chan struct{}
+	decodingIn sync.Map
 	// unshared are holds that could not be written to the ledger. They bind this replica at least,
 	// to which an API server keeps sending its calls.
 	unshared sync.Map

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/verdict"
@@ -38,7 +40,7 @@ func readRecord[Value string | []byte](kind string, raw []byte) (release.Stored,
 // decode reads the attempt from an update of a record, all but its YAML.
 func (g *Guard) decode(ctx context.Context, before, after release.Stored) (*verdict.Attempt, error) {
 	attempt := &verdict.Attempt{Before: before}
-	err := g.withRoom(ctx, func() (err error) {
+	err := g.withRoom(ctx, after.Namespace, func() (err error) {
 		if attempt.Record, err = release.Decode(after.Value); err != nil {
 			return err
 		}
@@ -59,14 +61,22 @@ func (g *Guard) decode(ctx context.Context, before, after release.Stored) (*verd
 	return attempt, nil
 }
 
-func (g *Guard) withRoom(ctx context.Context, decode func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, g.Config.VerdictTimeout.Value()/4)
-	defer cancel()
+// withRoom bounds the records in memory, each of which may expand to tens of megabytes. A namespace
+// gets one turn at a time, so that a tenant's records cannot keep another's waiting.
+func (g *Guard) withRoom(ctx context.Context, namespace string, decode func() error) error {
+	errBusy := errors.New("too many release records are being read at once")
+	if wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
+		_, taken := g.decodingIn.LoadOrStore(namespace, true)
+		return !taken, nil
+	}) != nil {
+		return errBusy
+	}
+	defer g.decodingIn.Delete(namespace)
 	select {
 	case g.decoding <- struct{}{}:
 		defer func() { <-g.decoding }()
 		return decode()
 	case <-ctx.Done():
-		return errors.New("too many release records are being read at once")
+		return errBusy
 	}
 }

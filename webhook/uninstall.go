@@ -29,13 +29,16 @@ func (g *Guard) admitUninstall(ctx context.Context, r *request) answer {
 		User:    r.UserInfo.Username, RecordNamespace: after.Namespace, Held: true, Life: holdBase,
 	}
 
-	attempt, err := g.decode(ctx, before, after)
+	// One deadline for all that comes before the answer, which leaves time to put a hold in force.
+	judging, cancel := context.WithTimeout(ctx, g.Config.VerdictTimeout.Value())
+	defer cancel()
+	attempt, err := g.decode(judging, before, after)
 	if errors.Is(err, release.ErrCorrupt) {
 		// Helm cannot have sent it, so no deletes follow, and no hold is needed.
 		return g.conclude(ctx, r, verdict.Unreadable(before, err), nil, false)
 	}
 	if err == nil {
-		if hold.Release = attempt.Record.ID(); !g.hasStanding(ctx, r, hold) {
+		if hold.Release = attempt.Record.ID(); !g.hasStanding(judging, r, hold) {
 			return answer{}
 		}
 	}
@@ -45,14 +48,14 @@ func (g *Guard) admitUninstall(ctx context.Context, r *request) answer {
 		earlier = g.place(ctx, hold)
 	}
 	if err == nil {
-		err = g.withRoom(ctx, func() (err error) { attempt.Contents, err = attempt.Record.Contents(); return err })
+		err = g.withRoom(judging, r.Namespace, func() (err error) { attempt.Contents, err = attempt.Record.Contents(); return err })
 	}
 
 	var v *verdict.Verdict
 	if err != nil {
 		v, hold.Configurations = verdict.Unreadable(before, err), true
 	} else {
-		v = g.judge(ctx, func(ctx context.Context, j *verdict.Judge) *verdict.Verdict { return j.Uninstall(ctx, *attempt) })
+		v = g.judge(judging, func(ctx context.Context, j *verdict.Judge) *verdict.Verdict { return j.Uninstall(ctx, *attempt) })
 		hold.cover(attempt.Contents)
 	}
 	if !binding {
@@ -118,15 +121,16 @@ func (g *Guard) conclude(ctx context.Context, r *request, v *verdict.Verdict, ho
 	case g.Config.Mode == config.Warn:
 		return g.wouldRefuse(ctx, r, v)
 	}
-	refusal := refuse("refused to " + v.Action + ": " + v.Summary())
-	// Helm hides the refusal itself, but prints warnings.
-	refusal.warnings = append([]string{names.Product + " refused to " + v.Action + "."}, g.explain(ctx, r, v)...)
+	var caveat []string
 	if hold != nil {
 		if err := g.holdFast(ctx, *hold); err != nil {
 			slog.Error("a hold is not fully in force", "release", hold.Release.String(), "error", err)
-			refusal.warnings = append(refusal.warnings, "The refusal is not fully in force, so Helm may still delete some objects. "+
-				"Bring them back with helm rollback to the current revision, and see lifeguard's log.")
+			caveat = []string{"The refusal is not fully in force, so Helm may still delete some objects. " +
+				"Bring them back with helm rollback to the current revision, and see lifeguard's log."}
 		}
 	}
+	refusal := refuse("refused to " + v.Action + ": " + v.Summary())
+	// Helm hides the refusal itself, but prints warnings.
+	refusal.warnings = slices.Concat([]string{names.Product + " refused to " + v.Action + "."}, g.explain(ctx, r, v), caveat)
 	return refusal
 }

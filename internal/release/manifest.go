@@ -2,6 +2,7 @@ package release
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -12,8 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// maxDocument is above the 3 MiB that the API server accepts in one request.
-const maxDocument = 4 << 20
+const (
+	// maxDocument is above the 3 MiB that the API server accepts in one request.
+	maxDocument = 4 << 20
+	// maxIndicators bounds the parser's memory, which is some 200 bytes for each node, however short.
+	maxIndicators = 250_000
+)
 
 // Kinds that the guard treats specially.
 var (
@@ -104,15 +109,17 @@ func (r *Record) parse(part, source string, visit func(object Object, kept bool)
 		var document string
 		// Helm splits at any line that starts with three dashes, whatever follows them.
 		document, source, _ = strings.Cut(source, "\n---")
-		if len(document) > maxDocument || number > maxList {
-			return fmt.Errorf("%w: its %s has over %d documents, or one over %d MiB", ErrCorrupt, part, maxList, maxDocument>>20)
+		if number > maxList {
+			return fmt.Errorf("%w: its %s has over %d documents", ErrCorrupt, part, maxList)
 		}
-		var top struct {
-			header `yaml:",inline"`
-			Items  []header `yaml:"items"`
+		// A CRD's schema is nearly all of a chart, and nothing in a spec matters here.
+		head, _, hasSpec := strings.Cut(document, "\nspec:")
+		top, err := parseDocument(head)
+		if hasSpec && (err != nil || top.APIVersion == "" || top.Kind == "" || top.Metadata.Name == "") {
+			top, err = parseDocument(document)
 		}
-		if yaml.Unmarshal([]byte(document), &top) != nil {
-			return fmt.Errorf("%w: document %d of its %s is not a Kubernetes object in YAML", ErrCorrupt, number, part)
+		if err != nil {
+			return fmt.Errorf("%w: document %d of its %s %w", ErrCorrupt, number, part, err)
 		}
 		items := top.Items
 		if len(items) == 0 {
@@ -131,4 +138,25 @@ func (r *Record) parse(part, source string, visit func(object Object, kept bool)
 		}
 	}
 	return nil
+}
+
+// document is an object, or a List of them.
+type document struct {
+	header `yaml:",inline"`
+	Items  []header `yaml:"items"`
+}
+
+func parseDocument(source string) (parsed document, err error) {
+	indicators := 0
+	for _, indicator := range []string{",", ":", "-", "[", "{", "?"} {
+		indicators += strings.Count(source, indicator)
+	}
+	if len(source) > maxDocument || indicators > maxIndicators {
+		return parsed, fmt.Errorf("is over %d MiB or %d nodes", maxDocument>>20, maxIndicators)
+	}
+	// The parser's own error would quote the document.
+	if yaml.Unmarshal([]byte(source), &parsed) != nil {
+		return parsed, errors.New("is not a Kubernetes object in YAML")
+	}
+	return parsed, nil
 }

@@ -73,6 +73,17 @@ func TestBadRecords(t *testing.T) {
 	}
 }
 
+func TestKeysAfterTheSpecAndDocumentsOfManyNodes(t *testing.T) {
+	record := &Record{Namespace: "ns", Manifest: "kind: A\nspec: {}\nmetadata: {name: late}\napiVersion: v1"}
+	if contents, err := record.Contents(); err != nil || len(contents.Deleted) != 1 || contents.Deleted[0].Name != "late" {
+		t.Errorf("got %+v, %v", contents, err)
+	}
+	record.Manifest = "x: [" + strings.Repeat("1,", maxIndicators) + "]"
+	if _, err := record.Contents(); err == nil || !strings.Contains(err.Error(), "250000 nodes") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func FuzzRecord(f *testing.F) {
 	f.Add(sample, true)
 	f.Add(string(zipped(sample)), false)

@@ -80,7 +80,7 @@ func (s *server) health() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !s.ready() {
+		if !s.ready.Load() {
 			http.Error(w, "waiting for the caches, the certificate or the registration", http.StatusServiceUnavailable)
 		}
 	})

@@ -45,12 +45,12 @@ type Options struct {
 type server struct {
 	Options
 	webhook.Setup
-	certs    *certs.Store
-	guard    *webhook.Guard
-	fence    *webhook.Fence
-	registry *prometheus.Registry
-	wasReady atomic.Bool
-	draining atomic.Bool
+	certs          *certs.Store
+	guard          *webhook.Guard
+	fence          *webhook.Fence
+	registry       *prometheus.Registry
+	ready, leading atomic.Bool
+	draining       atomic.Bool
 }
 
 // Run serves until stop ends, then drains. It returns early if a listener fails.
@@ -79,11 +79,12 @@ func Run(stop context.Context, clients *kube.Clients, cfg *config.Config, option
 	s.fence.Route(mux)
 
 	stop, abort := context.WithCancel(stop)
-	var leading sync.WaitGroup
-	leading.Go(func() { s.campaign(stop) })
+	var running sync.WaitGroup
+	running.Go(func() { s.campaign(stop) })
+	running.Go(func() { s.becomeReady(stop) })
 	err := s.serve(stop, mux)
 	abort()
-	leading.Wait()
+	running.Wait()
 	return err
 }
 
@@ -93,6 +94,8 @@ func (s *server) endpoint() stanza.Endpoint {
 
 // lead runs the controllers until ctx ends.
 func (s *server) lead(ctx context.Context) {
+	s.leading.Store(true)
+	defer s.leading.Store(false)
 	snapshots := snapshot.Store{Clients: s.Clients, Namespace: s.Options.Namespace}
 	fallback := &conversion.Controller{
 		Clients: s.Clients, Inventory: s.Inventory, Config: s.Config, Fence: s.fence, Snapshots: snapshots,
@@ -120,13 +123,4 @@ func (s *server) published(bundle []byte) bool {
 	return !slices.ContainsFunc(s.Inventory.CRDs.All(), func(crd *crds.CRD) bool {
 		return crd.Adoption != nil && !bytes.Equal(crd.Adoption.Written.CABundle, bundle)
 	})
-}
-
-// ready never depends on a conversion, and once true it stays so: a replica that left the Service
-// for a passing fault would turn it into an outage.
-func (s *server) ready() bool {
-	if !s.wasReady.Load() && s.Inventory.Synced() && len(s.certs.Bundle()) > 0 && s.guard.Registered() {
-		s.wasReady.Store(true)
-	}
-	return s.wasReady.Load()
 }

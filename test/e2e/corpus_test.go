@@ -142,7 +142,7 @@ func (s *subject) wantReadable(t *testing.T) {
 func (s *subject) watchAll(version string, count int) (all []*objects.Object) {
 	s.c.Helper()
 	harness.Eventually(s.c, "a watch of "+s.at(version), func() error {
-		events, err := s.through(version).Watch(background, listAll)
+		events, err := s.through(version).Watch(background, metav1.ListOptions{ResourceVersion: "0"})
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -101,7 +102,9 @@ func (s *subject) setStorage(storage string) {
 	s.c.Helper()
 	s.edit(func(crd *apiextensionsv1.CustomResourceDefinition) {
 		for i := range crd.Spec.Versions {
-			crd.Spec.Versions[i].Storage = crd.Spec.Versions[i].Name == storage
+			version := &crd.Spec.Versions[i]
+			// A sample may be of a version that is no longer served.
+			version.Storage, version.Served = version.Name == storage, version.Name == storage && storage != s.storage || s.CRD.Spec.Versions[i].Served
 		}
 	})
 }
@@ -130,6 +133,9 @@ func (s *subject) store(all ...*objects.Object) {
 			// The API server takes a moment to notice the storage version.
 			harness.Eventually(s.c, object.GetName()+" to be stored in "+version, func() error {
 				_, err := s.through(version).Create(background, object, metav1.CreateOptions{FieldManager: "author"})
+				if apierrors.IsNotFound(err) {
+					return err
+				}
 				harness.Check(s.c, err)
 				if i > 0 || s.stored()[object.GetName()]["apiVersion"] == object.GetAPIVersion() {
 					return nil

@@ -15,6 +15,8 @@ type Result struct {
 	// Output is both streams, as a terminal shows them.
 	Output, Stdout string
 	Code           int
+	// Usage is the operating system's account of the process, such as a *syscall.Rusage.
+	Usage any
 }
 
 type lockedBuffer struct {
@@ -42,7 +44,7 @@ func Run(t T, cmd *exec.Cmd) Result {
 		t.Fatalf("running %s: %v", cmd, err)
 	}
 	command := strings.Join(append([]string{filepath.Base(cmd.Path)}, cmd.Args[1:]...), " ")
-	return Result{t: t, Command: command, Output: both.String(), Stdout: stdout.String(), Code: cmd.ProcessState.ExitCode()}
+	return Result{t: t, Command: command, Output: both.String(), Stdout: stdout.String(), Code: cmd.ProcessState.ExitCode(), Usage: cmd.ProcessState.SysUsage()}
 }
 
 // Err is nil if the command succeeded.

@@ -3,6 +3,8 @@ package harness
 import (
 	"encoding/json"
 	"maps"
+	"path"
+	"slices"
 	"strings"
 )
 
@@ -48,6 +50,8 @@ type Census struct {
 	manifest string
 	// UIDs are by kind and name. An object that is being deleted has its timestamp appended.
 	UIDs map[string]string
+	// exempt kinds are not looked at.
+	exempt []string
 }
 
 // Census records the release's objects as they are now.
@@ -71,6 +75,18 @@ func (c Census) Now() map[string]string {
 		name, uid, _ := strings.Cut(strings.TrimSpace(object), " ")
 		uids[name] = uid
 	}
+	return c.filter(uids)
+}
+
+// Without leaves some kinds out of the census.
+func (c Census) Without(kinds ...string) Census {
+	c.exempt = kinds
+	c.UIDs = c.filter(maps.Clone(c.UIDs))
+	return c
+}
+
+func (c Census) filter(uids map[string]string) map[string]string {
+	maps.DeleteFunc(uids, func(name, _ string) bool { return slices.Contains(c.exempt, path.Dir(name)) })
 	return uids
 }
 

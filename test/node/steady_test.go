@@ -19,12 +19,17 @@ import (
 // newOperator installs the fixture chart with one policy, and a pod that only exists.
 func (n *node) newOperator(name string) *standin.PolicyController {
 	n.t.Helper()
-	name += "-" + strings.ToLower(n.t.Name()[len(n.t.Name())-6:])
 	p := standin.NewPolicyController(n.Cluster, name, name, "policy."+name+".example")
 	p.Values = []string{"group=" + p.Group, "image=localhost/pause:local"}
 	p.Helm("install").OK()
 	n.Kubectl("wait", "crd/"+p.CRD, "--for=condition=Established").OK()
 	n.Apply(strings.Replace(standin.Policy(p.Group, "signed"), "v1beta1", "v1alpha1", 1))
+	n.t.Cleanup(func() {
+		n.Kubectl("patch", "clusterimagepolicies.v1alpha1."+p.Group, "signed", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+		p.Override("erase")
+		p.Helm("uninstall").OK()
+		n.AwaitGone("crd", p.CRD)
+	})
 	return p
 }
 

@@ -3,6 +3,8 @@ kind: Deployment
 metadata: {{- include "lifeguard.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicaCount }}
+  # Time for the Service to be routed to a new pod, before an old one goes or an install returns.
+  minReadySeconds: 3
   strategy:
     rollingUpdate:
       maxUnavailable: 0

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"time"
+
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+	"github.com/crd-lifeguard/crd-lifeguard/test/standin"
+)
+
+// guard times Helm on the 20-object chart, and a rescue.
+func guard(c *harness.Cluster) {
+	// No call is made for a release that is left alone, so it stands for a cluster without lifeguard.
+	lifeguard := c.InstallChart("releases: [{namespace: alone, name: alone, ignore: true}]", nil)
+	lifeguard.StartReplica(lifeguard.Port)
+	for _, helm := range []harness.Helm{harness.Helm3, harness.Helm4} {
+		guarded := standin.NewPolicyController(c.Using(helm), "guarded", "guarded", policyGroup)
+		allowed := func(p *standin.PolicyController) func() time.Duration {
+			return func() time.Duration {
+				if p.Helm("install").OK(); p == guarded {
+					c.AwaitGuarded(p.Namespace, p.Name)
+				}
+				time.Sleep(500 * time.Millisecond)
+				defer c.AwaitGone("crd", p.CRD, "trustroots."+p.Group)
+				return timed(func() { p.Helm("uninstall").OK() })
+			}
+		}
+		m := interleaved(11, allowed(guarded), allowed(standin.NewPolicyController(c.Using(helm), "alone", "alone", "policy.alone.example")))
+
+		guarded.Install()
+		guarded.AddPolicy("signed")
+		refused := interleaved(3, func() time.Duration {
+			// An upgrade lifts the hold, so that each refusal has to put it in force again.
+			guarded.Helm("upgrade").OK()
+			return timed(func() { guarded.Helm("uninstall").Fails("signed") })
+		})[0]
+		report("%s uninstall: refused in %v; allowed in %v, against %v unguarded (%+d ms)", helm, short(refused), short(m[0]), short(m[1]), (m[0] - m[1]).Milliseconds())
+
+		guarded.Helm("upgrade").OK()
+		guarded.RemoveOperator()
+		report("policies are readable %v after the operator is gone, with an orphanGrace of 10s", short(timed(func() {
+			harness.Eventually(c, "a conversion", func() error { _, err := guarded.Get("v1beta1", "signed"); return err })
+		})))
+		c.Kubectl("delete", guarded.CRD, "signed").OK()
+		guarded.Helm("uninstall", "--wait").OK()
+	}
+}

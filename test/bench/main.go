@@ -1,0 +1,56 @@
+// Command bench measures lifeguard beside the real policy-controller, and at cluster scale. With no
+// arguments it runs every section.
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+)
+
+var sections = []struct {
+	name string
+	run  func(*harness.Cluster)
+}{
+	{"conversion", conversion}, {"guard", guard}, {"plugin", plugin}, {"scale", scale}, {"soak", soak},
+}
+
+// sectionVariable is set for the copy of this program that runs one section.
+const sectionVariable = "LIFEGUARD_BENCH_SECTION"
+
+func main() {
+	session := harness.NewSession()
+	if os.Getenv(sectionVariable) == echoSection {
+		serveEcho(session)
+	}
+	chosen := 0
+	for _, section := range sections {
+		switch {
+		case os.Getenv(sectionVariable) == section.name:
+			harness.Run(session, exec.Command("ip", "link", "set", "lo", "up")).OK()
+			fmt.Printf("\n## %s (%d cores)\n\n", section.name, runtime.NumCPU())
+			section.run(harness.Start(session))
+			session.Exit(0)
+		case os.Getenv(sectionVariable) == "" && (len(os.Args) == 1 || slices.Contains(os.Args[1:], section.name)):
+			isolated(session, section.name)
+			chosen++
+		}
+	}
+	harness.Check(session, harness.Unless(chosen >= max(1, len(os.Args)-1), "the sections are conversion, guard, plugin, scale and soak"))
+	session.Exit(0)
+}
+
+// isolated runs a section in a network namespace of its own, because policy-controller listens on
+// all addresses. Whatever needs the network is fetched first.
+func isolated(t harness.T, section string) {
+	harness.FindTools(t)
+	harness.PolicyController(t)
+	harness.Program(t, "crd-lifeguard")
+	cmd := exec.Command("unshare", "--map-root-user", "--net", os.Args[0])
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), sectionVariable+"="+section), os.Stdout, os.Stderr
+	harness.Check(t, cmd.Run())
+}

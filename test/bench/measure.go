@@ -1,0 +1,61 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+)
+
+func timed(run func()) time.Duration {
+	start := time.Now()
+	run()
+	return time.Since(start)
+}
+
+// interleaved takes turns between the contenders, so that they meet the same noise, and returns the
+// median of each.
+func interleaved(rounds int, contenders ...func() time.Duration) []time.Duration {
+	samples := make([][]time.Duration, len(contenders))
+	for range rounds {
+		for i, contender := range contenders {
+			samples[i] = append(samples[i], contender())
+		}
+	}
+	medians := make([]time.Duration, len(contenders))
+	for i, all := range samples {
+		slices.Sort(all)
+		medians[i] = all[len(all)/2]
+	}
+	return medians
+}
+
+// short keeps three or four digits.
+func short(d time.Duration) time.Duration {
+	unit := time.Microsecond
+	for d/unit >= 1000 {
+		unit *= 10
+	}
+	return d.Round(unit)
+}
+
+func report(format string, args ...any) { fmt.Printf("- "+format+"\n", args...) }
+
+// Lines of /proc/PID/status.
+const (
+	resident = "VmRSS"
+	peak     = "VmHWM"
+)
+
+// mebibytes reads a process's memory.
+func mebibytes(t harness.T, pid int, line string) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	harness.Check(t, err)
+	kilobytes, err := strconv.ParseFloat(string(regexp.MustCompile(line + `:\s+(\d+)`).FindSubmatch(status)[1]), 64)
+	harness.Check(t, err)
+	return kilobytes / 1024
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/inventory"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+)
+
+const manyObjects = 100_000
+
+func scale(c *harness.Cluster) {
+	ctx := context.Background()
+	populate(c)
+	owner := c.Kubectl("create", "configmap", "owner", "-o", "jsonpath={.metadata.uid}").OK().Stdout
+	withObjects := func(name string, count int, owners ...metav1.OwnerReference) {
+		installCRDs(c, name, harness.SchemalessCRD(name+".example", "widgets", "Widget"))
+		fill(c, name+".example", "widgets", "Widget", count, func(object *objects.Object) { object.SetOwnerReferences(owners) })
+	}
+	withObjects("few", 10)
+	withObjects("owned", manyObjects, metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: "owner", UID: types.UID(owner)})
+
+	lifeguard := c.InstallChart("", nil)
+	started := timed(func() { lifeguard.Replica = lifeguard.StartReplica(lifeguard.Port) })
+	time.Sleep(30 * time.Second)
+	report("%d CRDs of 100 kB, %d releases, %d custom resources: ready in %v, RSS %.1f MiB, peak %.1f MiB", crdCount, releaseCount, manyObjects,
+		short(started), mebibytes(c, lifeguard.PID(), resident), mebibytes(c, lifeguard.PID(), peak))
+	m := interleaved(3,
+		func() time.Duration { return timed(func() { c.Plugin("doctor").OK("Healthy") }) },
+		func() time.Duration { return timed(func() { c.Plugin("check").Fails("default/few") }) })
+	report("doctor: %v; check of every release: %v", short(m[0]), short(m[1]))
+
+	// A dry run of Helm's write gets the whole verdict, and places no hold.
+	verdict := func(name string, allowed bool) func() time.Duration {
+		return func() time.Duration {
+			return timed(func() {
+				_, err := c.Clients.CoreV1().Secrets("default").Patch(ctx, "sh.helm.release.v1."+name+".v1", types.MergePatchType,
+					[]byte(`{"metadata":{"labels":{"status":"uninstalling"}}}`), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+				harness.Check(c, harness.Unless(allowed == (err == nil), "the verdict on %s was %v", name, err))
+			})
+		}
+	}
+	report("a release with %d owned objects is allowed in %v; peak RSS so far %.1f MiB", manyObjects,
+		short(interleaved(3, verdict("owned", true))[0]), mebibytes(c, lifeguard.PID(), peak))
+
+	withObjects("many", manyObjects)
+	m = interleaved(31, verdict("few", false), verdict("many", false))
+	report("a verdict with 10 dependents: %v; with %d: %v", short(m[0]), manyObjects, short(m[1]))
+
+	lifeguard.Kill()
+	unrelatedDeletes(c)
+}
+
+// unrelatedDeletes switches the registration on and off in turns. No server runs, so a delete that
+// matched would fail.
+func unrelatedDeletes(c *harness.Cluster) {
+	ctx := context.Background()
+	registrations, configMaps := c.Clients.AdmissionregistrationV1().ValidatingWebhookConfigurations(), c.Clients.CoreV1().ConfigMaps("default")
+	full, err := registrations.Get(ctx, "crd-lifeguard", metav1.GetOptions{})
+	harness.Check(c, err)
+	report("the registration of over %d guarded releases is %d kB", guardedReleases, len(encode(full.Webhooks))/1000)
+	for _, tc := range []struct {
+		what string
+		meta metav1.ObjectMeta
+	}{
+		{"an object that Helm does not manage", metav1.ObjectMeta{Name: "unrelated"}},
+		{"an object of an unguarded release", metav1.ObjectMeta{
+			Name: "unrelated", Labels: map[string]string{release.ManagedByLabel: release.ManagedByHelm},
+			Annotations: map[string]string{release.NameAnnotation: "unguarded", release.NamespaceAnnotation: "default"},
+		}},
+	} {
+		deletes := func(registered bool) func() time.Duration {
+			return func() time.Duration {
+				_, err := kube.Edit(ctx, registrations, full.Name, func(live *inventory.Registration) error {
+					if live.Webhooks = nil; registered {
+						live.Webhooks = full.Webhooks
+					}
+					return nil
+				})
+				harness.Check(c, err)
+				time.Sleep(100 * time.Millisecond)
+				return interleaved(101, func() time.Duration {
+					_, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: tc.meta}, metav1.CreateOptions{})
+					harness.Check(c, err)
+					return timed(func() { harness.Check(c, configMaps.Delete(ctx, tc.meta.Name, metav1.DeleteOptions{})) })
+				})[0]
+			}
+		}
+		m := interleaved(15, deletes(true), deletes(false))
+		report("deleting %s: %v, against %v without lifeguard (%+.1f%%)", tc.what, short(m[0]), short(m[1]), 100*(float64(m[0])/float64(m[1])-1))
+	}
+}

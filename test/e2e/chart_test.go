@@ -1,0 +1,37 @@
+package e2e
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+)
+
+func TestTheChartsOptions(t *testing.T) {
+	c, _ := shared(t)
+	render := func(values string) harness.Result {
+		return c.WithInput(values).Helm("template", "crd-lifeguard", harness.Path("deploy", "chart"), "-n", "crd-lifeguard", "-f", "-")
+	}
+	render("").OK("kind: PodDisruptionBudget", "replicas: 2").Omits("pprof", "NetworkPolicy", "monitoring.coreos.com", "cert-manager.io")
+	render("replicaCount: 1").OK().Omits("PodDisruptionBudget")
+	render("networkPolicy: {enabled: true}").Fails("needs networkPolicy.apiServers")
+
+	everything := render(`{serviceMonitor: {enabled: true, labels: {release: monitoring}}, prometheusRule: {enabled: true}, pprof: {enabled: true},
+		networkPolicy: {enabled: true, apiServers: [{ipBlock: {cidr: 192.0.2.0/24}}]}, runAsUser: null, tolerations: [{operator: Exists}],
+		nodeSelector: {pool: system}, podLabels: {team: platform}, certManager: {enabled: true}}`).
+		OK("-pprof-port=6060", "release: monitoring", "alert: CRDLifeguardDown", "team: platform").Omits("runAsUser")
+	create(c, harness.SchemalessCRD("monitoring.coreos.com", "servicemonitors", "ServiceMonitor"), harness.SchemalessCRD("monitoring.coreos.com", "prometheusrules", "PrometheusRule"))
+	harness.Eventually(t, "the API server to accept every object", func() error {
+		return c.WithInput(everything.Stdout).Kubectl("apply", "--server-side", "--force-conflicts", "--dry-run=server", "-f", "-").Err()
+	})
+}
+
+func TestPprofHasAListenerOfItsOwn(t *testing.T) {
+	c := alone(t)
+	lifeguard, port := c.InstallChart("", nil), harness.FreePort(t)
+	replica := lifeguard.StartReplica(lifeguard.Port, "-pprof-port", strconv.Itoa(port))
+	_, err := replica.Get("/debug/pprof/")
+	wantRefusal(t, err, "404")
+	_, err = (&harness.Replica{HealthPort: port}).Get("/debug/pprof/heap")
+	harness.Check(t, err)
+}
