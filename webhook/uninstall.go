@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"log/slog"
@@ -23,6 +24,10 @@ func (g *Guard) admitUninstall(ctx context.Context, r *request) answer {
 	if err != nil {
 		return refuse(err.Error())
 	}
+	if before.Status() == release.Uninstalling && bytes.Equal(before.Value, after.Value) {
+		// Not Helm, but someone who sets the override on a release that is stuck.
+		return answer{}
+	}
 	binding := !isDryRun(r) && g.Config.Mode == config.Enforce
 	hold := ruling{
 		Release: after.KeptAs(),
@@ -42,8 +47,8 @@ func (g *Guard) admitUninstall(ctx context.Context, r *request) answer {
 			return answer{}
 		}
 	}
-	earlier := false
-	if binding && (attempt == nil || !attempt.Continues) {
+	continues, earlier := err == nil && attempt.Continues, false
+	if binding && !continues {
 		// First, so that a crash from here on fails closed.
 		earlier = g.place(ctx, hold)
 	}
@@ -58,7 +63,16 @@ func (g *Guard) admitUninstall(ctx context.Context, r *request) answer {
 		v = g.judge(judging, func(ctx context.Context, j *verdict.Judge) *verdict.Verdict { return j.Uninstall(ctx, *attempt) })
 		hold.cover(attempt.Contents)
 	}
-	if !binding {
+	switch {
+	case continues:
+		// A hook has run already, so no failure may refuse now. The pass may have lapsed meanwhile.
+		if binding && !v.Refused() {
+			if err := g.pass(ctx, hold, v.Clears, false); err != nil {
+				slog.Warn("could not renew a pass", "release", hold.Release.String(), "error", err)
+			}
+		}
+		return answer{}
+	case !binding:
 		return g.conclude(ctx, r, v, nil, false)
 	}
 	return g.conclude(ctx, r, v, &hold, earlier)

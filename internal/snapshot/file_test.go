@@ -43,11 +43,13 @@ func TestTheFormat(t *testing.T) {
 
 func TestAFileAsUsersSaveIt(t *testing.T) {
 	for name, file := range map[string]string{
-		"clean":           formatOne,
-		"CRLF and a BOM":  "\uFEFF" + strings.ReplaceAll(formatOne, "\n", "\r\n"),
-		"empty documents": "---\n" + formatOne + "---\n# nothing\n---\n",
-		"a comment":       strings.Replace(formatOne, "\n{", "\n# keep this\n{", 1),
-		"no header":       formatOne[strings.Index(formatOne, "{"):],
+		"clean":                             formatOne,
+		"CRLF and a BOM":                    "\uFEFF" + strings.ReplaceAll(formatOne, "\n", "\r\n"),
+		"CR":                                "# first\r---\r---\r" + strings.ReplaceAll(formatOne, "\n", "\r"),
+		"an object on the separator's line": "---\n" + strings.Replace(formatOne, "---\n{", "--- {", 1),
+		"empty documents":                   "---\n" + formatOne + "---\n# nothing\n---\n",
+		"a comment":                         strings.Replace(formatOne, "\n{", "\n# keep this\n{", 1),
+		"no header":                         strings.SplitN(formatOne, "\n", 3)[2],
 	} {
 		got, err := Read(strings.NewReader(file))
 		if diff := cmp.Diff([]*objects.Object{saved()}, got); err != nil || diff != "" {

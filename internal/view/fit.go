@@ -75,8 +75,9 @@ func (s *shape) holds(kind jsontext.Kind, value []byte) bool {
 		return s.kind == "boolean" || s.kind == ""
 	case '0':
 		return s.kind == "number" || s.kind == "" || (s.kind == "integer" || s.kind == intOrString) && !bytes.ContainsAny(value, ".eE")
+	default:
+		return false
 	}
-	return false
 }
 
 func (f *fitter) object(s *shape) {

@@ -44,7 +44,8 @@ func (o *Object) Origin() *Origin {
 	if err != nil || !contained {
 		return nil
 	}
-	origin.Content = append(content, '}')
+	content = append(content, '}')
+	origin.Content = content
 	return origin
 }
 

@@ -17,10 +17,12 @@ type Document struct {
 	Line int
 }
 
-var separator = regexp.MustCompile(`^(---|\.\.\.)([ \t]+#.*|[ \t]*)\r?\n?$`)
+// The parser reads one document and silently drops what follows, so this must miss no separator.
+var separator = regexp.MustCompile(`^(---|\.\.\.)([ \t]*\n|[ \t]|$)`)
 
 // Split returns the documents of data. An error names the line in the file.
 func Split(data []byte) ([]Document, error) {
+	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	var documents []Document
 	start, startLine, offset, line := 0, 1, 0, 0
 	flush := func(end int) error {
@@ -32,11 +34,11 @@ func Split(data []byte) ([]Document, error) {
 	}
 	for current := range bytes.Lines(data) {
 		line++
-		if (current[0] == '-' || current[0] == '.') && separator.Match(current) {
+		if mark := separator.Find(current); mark != nil {
 			if err := flush(offset); err != nil {
 				return nil, err
 			}
-			start, startLine = offset+len(current), line+1
+			start, startLine = offset+len(mark), line+bytes.Count(mark, []byte("\n"))
 		}
 		offset += len(current)
 	}

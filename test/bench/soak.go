@@ -14,8 +14,8 @@ func soak(c *harness.Cluster) {
 	lifeguard := c.InstallChart("orphanGrace: 1s", nil)
 	replica := lifeguard.StartReplica(lifeguard.Port)
 	start, rounds := time.Now(), 0
-	for sample := range time.Duration(samples) {
-		for ; time.Since(start) < (sample+1)*length/samples; rounds++ {
+	for sample := range samples {
+		for ; time.Since(start) < time.Duration(sample+1)*length/samples; rounds++ {
 			name := fmt.Sprintf("soak-%d", rounds)
 			p := standin.NewPolicyController(c, "soak", name, "policy."+name+".example")
 			p.Install()

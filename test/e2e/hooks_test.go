@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
@@ -29,6 +31,43 @@ func TestAPreDeleteHookMayClearTheOperatorsOwnObjects(t *testing.T) {
 	})
 }
 
+func TestAFaultAfterTheHookDoesNotRefuseHalfway(t *testing.T) {
+	c, lifeguard := shared(t)
+	s := newSituation(c, unique("halfway"))
+	release := s.install([]string{s.crd(), s.controller(), preDelete(configMap("hook"))}, s.widget("w", ""))
+	c.AwaitGuarded(s.name, s.name)
+	census := release.Census()
+	var reads atomic.Int32
+	lifeguard.Proxy.Inject(t, harness.On(http.MethodGet, s.name+"/deployments", func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if reads.Add(1) == 1 {
+			forward.ServeHTTP(w, r)
+			return
+		}
+		harness.Status(http.StatusInternalServerError)(w, r, forward)
+	}))
+	release.Override("erase")
+	release.Helm("uninstall").OK()
+	census.AwaitGone()
+	wantEqual(t, 2, reads.Load())
+}
+
+func TestAReleaseStuckInUninstallingIsJudgedAgain(t *testing.T) {
+	withEachHelm(t, func(_ *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
+		s := newSituation(c, unique("again"))
+		release := s.install([]string{kept(s.crd()), s.controller(), preDelete(configMap("INVALID"))})
+		c.AwaitGuarded(s.name, s.name)
+		release.Helm("uninstall").Fails("INVALID")
+		create(c, s.widget("w", finalized))
+		release.Helm("uninstall", "--no-hooks").Fails("would be undeletable")
+		// Annotating the record must not pass for an attempt, which would end the hold.
+		release.Override("no")
+		c.Kubectl("delete", "deployment/operator", "-n", s.name).Fails("holds its objects")
+
+		c.Kubectl("delete", "deployment/operator", "-n", s.name, "--as=colleague", "--as-group=system:masters").OK()
+		release.Helm("uninstall", "--no-hooks").OK()
+	})
+}
+
 func TestAHoldSparesAnotherReleasesHookOfTheSameName(t *testing.T) {
 	c, _ := shared(t)
 	hooks := []string{preDelete(configMap("clean-up")), preDelete(localService("{{ .Release.Namespace }}", "clean-up"))}
@@ -40,7 +79,7 @@ func TestAHoldSparesAnotherReleasesHookOfTheSameName(t *testing.T) {
 }
 
 func TestAClusterScopedHookIsNotCreatedEither(t *testing.T) {
-	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
+	withEachHelm(t, func(_ *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
 		s := newSituation(c, unique("far"))
 		release := s.install([]string{s.crd(), preDelete(clusterRole(s.name + "-hook"))}, s.widget("w", ""))
 		c.AwaitGuarded(s.name, s.name)

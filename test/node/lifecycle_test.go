@@ -16,7 +16,7 @@ func TestUpgradesAndRotationUnderLoad(t *testing.T) {
 	n := newNode(t)
 	guarded := n.newOperator("guarded")
 	census := guarded.Census()
-	n.deployPackaged("")
+	n.deployPackaged()
 	// With no pause: the install has promised that the guard is in force.
 	guarded.Helm("uninstall").Fails("would be erased")
 	census.Intact()
@@ -53,7 +53,7 @@ func (n *node) wantHandedBack(orphan *standin.PolicyController) {
 
 func TestLifeguardLeavesCleanly(t *testing.T) {
 	n := newNode(t)
-	n.deployPackaged("")
+	n.deployPackaged()
 	guarded, orphan := n.newOperator("guarded"), n.newOrphan("orphan")
 	doomed := n.newOperator("doomed")
 	n.AwaitGuarded(doomed.Namespace, doomed.Name)
@@ -75,7 +75,7 @@ func TestLifeguardLeavesCleanly(t *testing.T) {
 	})
 
 	t.Log("Its Namespace deleted")
-	n.deployPackaged("")
+	n.deployPackaged()
 	n.AwaitAdopted(orphan.CRD, true)
 	n.Kubectl("delete", "namespace/crd-lifeguard").OK()
 	n.wantHandedBack(orphan)
@@ -83,7 +83,7 @@ func TestLifeguardLeavesCleanly(t *testing.T) {
 
 	t.Log("Installed again, from a clone")
 	clone := filepath.Join(n.dist, "clone")
-	n.deploy(clone, "")
+	n.deploy(clone)
 	census := guarded.Census()
 	guarded.Helm("uninstall").Fails("would be erased")
 	census.Intact()

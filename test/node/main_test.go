@@ -96,14 +96,14 @@ const serverPods = "app.kubernetes.io/component=server"
 func (n *node) chart() string { return filepath.Join(n.dist, "crd-lifeguard-"+version+".tgz") }
 
 // deploy runs make deploy in a checkout, into a namespace that enforces Pod Security "restricted".
-func (n *node) deploy(checkout, values string, variables ...string) {
+func (n *node) deploy(checkout string, variables ...string) {
 	n.t.Helper()
 	n.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: crd-lifeguard, labels: {pod-security.kubernetes.io/enforce: restricted}}}")
 	harness.Run(n.t, n.In(checkout).Command("make", append(variables, "deploy", "CONTEXT="+n.context, "IMAGE="+image, "PULL_POLICY=Never",
-		"VALUES="+n.Write("values.yaml", "orphanGrace: 3s\n"+values))...)).OK("kubectl lifeguard doctor")
+		"VALUES="+n.Write("values.yaml", "orphanGrace: 3s"))...)).OK("kubectl lifeguard doctor")
 }
 
-func (n *node) deployPackaged(values string) {
+func (n *node) deployPackaged() {
 	n.t.Helper()
-	n.deploy(harness.Root(), values, "CHART="+n.chart())
+	n.deploy(harness.Root(), "CHART="+n.chart())
 }
