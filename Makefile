@@ -35,9 +35,9 @@ bench: ## Measure lifeguard beside the real policy-controller (Linux)
 	go run ./test/bench $(BENCH)
 
 fuzz: ## Fuzz the three readers of untrusted input, for FUZZTIME each
-	go test -run='^$$' -fuzz=FuzzReview -fuzztime=$(FUZZTIME) ./conversion
-	go test -run='^$$' -fuzz=FuzzAnnotation -fuzztime=$(FUZZTIME) ./internal/view
-	go test -run='^$$' -fuzz=FuzzRecord -fuzztime=$(FUZZTIME) ./internal/release
+	go test -run='^$$' -fuzz=FuzzReview -fuzztime=$(FUZZTIME) -fuzzminimizetime=50x ./conversion
+	go test -run='^$$' -fuzz=FuzzAnnotation -fuzztime=$(FUZZTIME) -fuzzminimizetime=50x ./internal/view
+	go test -run='^$$' -fuzz=FuzzRecord -fuzztime=$(FUZZTIME) -fuzzminimizetime=50x ./internal/release
 
 deploy: ## Install or upgrade the chart: make deploy CONTEXT=name IMAGE=repository:tag
 	@deploy/deploy.sh

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"runtime/debug"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -21,6 +22,8 @@ func (s *server) becomeReady(ctx context.Context) {
 	}) != nil {
 		return
 	}
+	// The first lists decoded every CRD whole, and an idle process gives that memory back only slowly.
+	debug.FreeOSMemory()
 	// The Service is routed to a pod only some time after it is ready. So the leader goes first, and
 	// the others wait until a call gets through to it: then a finished install means a working guard.
 	_ = wait.PollUntilContextTimeout(ctx, 4*readyPoll, routingPatience, true, func(ctx context.Context) (bool, error) {
