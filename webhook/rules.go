@@ -25,13 +25,14 @@ var builtInControllers = []string{
 	"persistent-volume-binder", "endpoint-controller", "endpointslice-controller",
 }
 
-func notKubernetes() registrationv1.MatchCondition {
+// unlessKubernetes makes one condition of two, because the API server evaluates every condition.
+func unlessKubernetes(name, expression string) []registrationv1.MatchCondition {
 	users := []string{"system:kube-controller-manager", "system:kube-scheduler", "system:apiserver"}
 	for _, controller := range builtInControllers {
 		users = append(users, "system:serviceaccount:kube-system:"+controller)
 	}
-	return condition("not-kubernetes", fmt.Sprintf(
-		`!(request.userInfo.username in %s) && !request.userInfo.username.startsWith("system:node:")`, celList(users)))
+	return []registrationv1.MatchCondition{condition(name, fmt.Sprintf(
+		`%s && !(request.userInfo.username in %s) && !request.userInfo.username.startsWith("system:node:")`, expression, celList(users)))}
 }
 
 // releaseChunk keeps each expression far below the API server's limit of 100,000 characters.
@@ -79,7 +80,8 @@ func guardEntries(guarded inventory.Guarded, cfg *config.Config, to stanza.Endpo
 			objects.Name = strings.Replace(objects.Name, ".", fmt.Sprintf("-%d.", n+1), 1)
 		}
 		objects.ObjectSelector = selector(oneOf(release.ManagedByLabel, release.ManagedByHelm))
-		objects.MatchConditions = []registrationv1.MatchCondition{condition("guarded-release", celRelease+" in "+celList(chunk)), notKubernetes()}
+		// A search in one string is cheaper than a list, which CEL builds anew for each request.
+		objects.MatchConditions = unlessKubernetes("guarded-release", fmt.Sprintf(`%s.contains(" "+%s+" ")`, celString(" "+strings.Join(chunk, " ")+" "), celRelease))
 		entries = append(entries, objects)
 	}
 
@@ -88,7 +90,7 @@ func guardEntries(guarded inventory.Guarded, cfg *config.Config, to stanza.Endpo
 		hooks := entry(hooksHook, rule(everything, everything, registrationv1.Create, registrationv1.Update))
 		hooks.Rules[0].Scope = new(registrationv1.NamespacedScope)
 		hooks.NamespaceSelector = selector(oneOf(corev1.LabelMetadataName, inNamespaces...))
-		hooks.MatchConditions = []registrationv1.MatchCondition{condition("pre-delete-hook", celIsPreDeleteHook), notKubernetes()}
+		hooks.MatchConditions = unlessKubernetes("pre-delete-hook", celIsPreDeleteHook)
 
 		namespaces := entry(namespacesHook, rule(coreGroup, []string{"namespaces"}, registrationv1.Delete))
 		namespaces.NamespaceSelector = hooks.NamespaceSelector

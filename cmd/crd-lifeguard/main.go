@@ -10,6 +10,8 @@ import (
 	"math"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -27,6 +29,11 @@ import (
 func main() {
 	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, nil)))
 	klog.SetSlogLogger(slog.Default())
+	if os.Getenv("GOMEMLIMIT") == "" {
+		// Above all that reviews in flight can hold, and below the chart's limit. Without it the
+		// collector would let a large review's garbage grow as large again.
+		debug.SetMemoryLimit(200 << 20)
+	}
 	if err := run(); err != nil {
 		slog.Error("exiting", "error", err)
 		os.Exit(1)
@@ -57,6 +64,9 @@ func run() error {
 		return fmt.Errorf("-service-port %d is not a port", *servicePort)
 	case *pprofPort != 0:
 		options.PprofAddress = fmt.Sprintf("127.0.0.1:%d", *pprofPort)
+	default:
+		// Nothing could read the heap profile, and its table takes memory.
+		runtime.MemProfileRate = 0
 	}
 	host, _ := os.Hostname()
 	options.Identity, options.ServicePort = cmp.Or(options.Identity, host, names.Product), int32(*servicePort)

@@ -21,13 +21,17 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/test/standin"
 )
 
-const renamedGroup = "renamed.example"
+const (
+	renamedGroup = "renamed.example"
+	// theirPort is fixed: policy-controller ignores its own -secure-port.
+	theirPort = 8443
+)
 
 func startPolicyController(c *harness.Cluster, p *standin.PolicyController) *harness.Process {
 	process := harness.Spawn(c, filepath.Join(c.Dir, "policy-controller.log"), "env",
 		"SYSTEM_NAMESPACE="+p.Namespace, "CONFIG_LOGGING_NAME=logging", "METRICS_DOMAIN=sigstore.dev/policy", "HOME="+c.Dir,
-		harness.PolicyController(c), "-kubeconfig", c.Kubeconfig, "-disable-tuf", "-secure-port=443")
-	process.Await(c, func() error { return awaitPort(443) })
+		"KUBECONFIG="+c.Kubeconfig, harness.PolicyController(c), "-disable-tuf")
+	process.Await(c, func() error { return awaitPort(theirPort) })
 	process.Await(c, func() error {
 		return harness.Unless(len(c.CRD(p.CRD).Webhook.CABundle) > 0, "it has not injected its CA")
 	})
@@ -45,6 +49,7 @@ func awaitPort(port int) error {
 func conversion(c *harness.Cluster) {
 	p := standin.NewPolicyController(c, "cosign-system", "policy-controller", policyGroup)
 	p.Helm("install").OK()
+	c.Kubectl("patch", "crd", p.CRD, "--type=json", "-p", fmt.Sprintf(`[{"op":"replace","path":"/spec/conversion/webhook/clientConfig/service/port","value":%d}]`, theirPort)).OK()
 	c.Apply("---\n" + renamedCRD(renamedGroup))
 	lifeguard := c.InstallChart("", nil)
 	lifeguard.Replica = lifeguard.StartReplica(lifeguard.Port)
@@ -59,7 +64,7 @@ func conversion(c *harness.Cluster) {
 		c.Write("echo.crt", string(secret.Data["tls.crt"])), c.Write("echo.key", string(secret.Data["tls.key"]))).Await(c, func() error { return awaitPort(echoPort) })
 	at := func(port int, path string) endpoint { return newEndpoint(c, port, path, host, secret.Data["ca.crt"]) }
 	equal, views := at(lifeguard.Port, "/convert/"+p.CRD+"/id"), at(lifeguard.Port, "/convert/clusterimagepolicies."+renamedGroup+"/id")
-	reviews(newEndpoint(c, 443, standin.Path, "webhook."+p.Namespace+".svc", c.CRD(p.CRD).Webhook.CABundle), at(echoPort, "/"), equal, views)
+	reviews(newEndpoint(c, theirPort, standin.Path, "webhook."+p.Namespace+".svc", c.CRD(p.CRD).Webhook.CABundle), at(echoPort, "/"), equal, views)
 	theirs.Kill()
 	limits(c, lifeguard, equal, views)
 	coldLists(c, p)

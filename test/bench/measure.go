@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"regexp"
 	"slices"
@@ -21,9 +22,11 @@ func timed(run func()) time.Duration {
 // median of each.
 func interleaved(rounds int, contenders ...func() time.Duration) []time.Duration {
 	samples := make([][]time.Duration, len(contenders))
+	order := rand.New(rand.NewPCG(1, 1))
 	for range rounds {
-		for i, contender := range contenders {
-			samples[i] = append(samples[i], contender())
+		// In changing order, or one would always follow another's garbage collection.
+		for _, i := range order.Perm(len(contenders)) {
+			samples[i] = append(samples[i], contenders[i]())
 		}
 	}
 	medians := make([]time.Duration, len(contenders))

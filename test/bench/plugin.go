@@ -37,6 +37,7 @@ func plugin(c *harness.Cluster) {
 	result := func(age time.Duration) any {
 		return map[string]any{"properties": map[string]any{"process": "background scan"}, "timestamp": map[string]any{"seconds": time.Now().Add(-age).Unix()}}
 	}
+	harness.Program(c, "kubectl-lifeguard")
 	fmt.Println("| objects | drain | restore | rescue | prune-reports |\n|---|---|---|---|---|")
 	for _, count := range []int{1000, 10_000} {
 		dir, name := harness.TempDir(c), fmt.Sprintf("size%d", count)

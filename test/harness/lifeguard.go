@@ -138,7 +138,7 @@ func (c *Cluster) IsGuarded(namespace, release string) bool {
 	Check(c, err)
 	for _, webhook := range registration.Webhooks {
 		for _, condition := range webhook.MatchConditions {
-			if strings.Contains(condition.Expression, strconv.Quote(namespace+"/"+release)) {
+			if strings.Contains(condition.Expression, " "+namespace+"/"+release+" ") {
 				return true
 			}
 		}
