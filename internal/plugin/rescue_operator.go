@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/crd-lifeguard/crd-lifeguard/internal/backend"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
@@ -82,6 +84,9 @@ func (r *rescue) ships(ctx context.Context, id release.ID) (bool, error) {
 	}
 	for _, stored := range records {
 		record, err := stored.Load(ctx, r.clients)
+		if apierrors.IsNotFound(err) {
+			continue
+		}
 		if err != nil {
 			return false, fmt.Errorf("reading release %s: %w", stored.KeptAs(), err)
 		}

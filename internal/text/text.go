@@ -40,13 +40,14 @@ func Line(s string) string {
 	}, s)
 }
 
-// Clip shortens s to at most limit characters.
+// Clip shortens s to at most limit characters. It cuts the middle, because an error ends with its cause.
 func Clip(s string, limit int) string {
 	runes := []rune(s)
 	if len(runes) <= limit {
 		return s
 	}
-	return string(runes[:limit-3]) + "..."
+	head := limit / 4
+	return string(runes[:head]) + "..." + string(runes[len(runes)-(limit-head-3):])
 }
 
 // Count gives "1 object" or "2 objects".

@@ -19,3 +19,9 @@ func TestLineDisarmsControlCharacters(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestClipKeepsTheCause(t *testing.T) {
+	if got := Clip("wrapped "+strings.Repeat("é", 100)+" the cause", 20); got != "wrapp...éé the cause" {
+		t.Errorf("got %q", got)
+	}
+}

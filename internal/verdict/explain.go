@@ -91,7 +91,12 @@ func (v *Verdict) Idle() []string {
 func explain(finding dependents.Finding, mayList MayList) []string {
 	crd := finding.CRD
 	if finding.State == observe.Unobserved {
-		return []string{fmt.Sprintf("Could not list %s: %s", crd.Name, text.Clip(finding.Reason, longestCause))}
+		cause := finding.Reason
+		if !mayList(crd, "") {
+			// After its status, the API server's error can name the objects that it failed on.
+			cause, _, _ = strings.Cut(cause, ":")
+		}
+		return []string{fmt.Sprintf("Could not list %s: %s", crd.Name, text.Clip(cause, longestCause))}
 	}
 	visible, whole := finding.Dependents, mayList(crd, "")
 	if !whole {

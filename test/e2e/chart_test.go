@@ -8,9 +8,10 @@ import (
 )
 
 func TestTheChartsOptions(t *testing.T) {
-	c, _ := shared(t)
+	c, lifeguard := shared(t)
 	render := func(values string) harness.Result {
-		return c.WithInput(values).Helm("template", "crd-lifeguard", harness.Path("deploy", "chart"), "-n", "crd-lifeguard", "-f", "-")
+		return c.WithInput(values).Helm("template", "crd-lifeguard", harness.Path("deploy", "chart"), "-n", "crd-lifeguard", "-f", "-",
+			"--set", "service.port="+strconv.Itoa(lifeguard.Port))
 	}
 	render("").OK("kind: PodDisruptionBudget", "replicas: 2").Omits("pprof", "NetworkPolicy", "monitoring.coreos.com", "cert-manager.io")
 	render("replicaCount: 1").OK().Omits("PodDisruptionBudget")

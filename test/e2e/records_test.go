@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -122,7 +123,7 @@ func TestATenantsRecordAffectsNoOtherRelease(t *testing.T) {
 }
 
 func TestARefusalNamesOnlyWhatTheUserMayList(t *testing.T) {
-	c, _ := shared(t)
+	c, lifeguard := shared(t)
 	tenant := newTenant(c)
 	s := situation{c: c, name: tenant, group: tenant + ".example"}
 	release := s.install([]string{s.crd(), s.controller()}, widget(s.group, "default", "confidential", ""))
@@ -130,6 +131,9 @@ func TestARefusalNamesOnlyWhatTheUserMayList(t *testing.T) {
 	release.Helm("uninstall", "--kube-as-user", tenant).Fails("Widget objects that you may not list would be erased").Omits("confidential")
 	create(c, s.widget("mine", ""))
 	release.Helm("uninstall", "--kube-as-user", tenant).Fails(tenant + "/mine").Omits("confidential")
+	lifeguard.Proxy.Inject(t, harness.On(http.MethodGet, s.group+"/v1/widgets", harness.Status(http.StatusInternalServerError)))
+	release.Helm("uninstall", "--kube-as-user", tenant).Fails("HTTP 500").Omits("injected fault")
+	release.Helm("uninstall").Fails("HTTP 500: injected fault")
 }
 
 func TestAUsersNameStaysTextInThePolicy(t *testing.T) {
