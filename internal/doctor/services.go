@@ -116,7 +116,7 @@ func (s *survey) addCRD(finding *Finding, p *patient, name types.NamespacedName)
 	case p.Adoption != nil && p.failure != nil:
 		finding.fix("Lifeguard adopted it but does not answer. Start lifeguard, or", text.Command("kubectl", "lifeguard", "hand-back", p.Name))
 	case p.Adoption != nil:
-		finding.fix("Reinstall its operator, or delete the objects", "")
+		finding.fix("Reinstall its operator, or save and delete objects by name", text.Command("kubectl", "lifeguard", "rescue", p.Name, "OBJECT"))
 	case s.health[name] == backend.Missing:
 		finding.fix("Reinstall its operator, or install crd-lifeguard, which converts for it", "")
 	default:

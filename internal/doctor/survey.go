@@ -14,11 +14,11 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/backend"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/dependents"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/observe"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/rights"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/verdict"
 )
 
 // survey is everything that was read. Nothing uses discovery, which one dead APIService makes partial.
@@ -28,7 +28,7 @@ type survey struct {
 	apiServices    []apiService
 	terminating    []*corev1.Namespace
 	releases       []release.Stored
-	services       []verdict.Service
+	services       []dependents.Service
 	health         map[types.NamespacedName]backend.Health
 
 	// explained are the Terminating namespaces that some finding accounts for.
@@ -53,7 +53,7 @@ func Examine(ctx context.Context, clients *kube.Clients) *Report {
 		s.step("admission webhooks", func() (err error) { s.configurations, err = backend.Configurations(ctx, clients); return err }),
 		s.step("APIServices", func() (err error) { s.apiServices, err = readAPIServices(ctx, clients); return err }),
 		s.step("Helm releases", func() (err error) { s.releases, err = release.Latest(ctx, clients, "", ""); return err }),
-		s.step("Services", func() (err error) { s.services, err = verdict.ServiceSource(clients, "").List(ctx); return err }),
+		s.step("Services", func() (err error) { s.services, err = dependents.ServiceSource(clients, "").List(ctx); return err }),
 		s.step("Namespaces", func() error {
 			return kube.NewSource(clients.CoreV1().Namespaces(), kube.Whole[*corev1.Namespace]).Each(ctx, func(namespace *corev1.Namespace) {
 				if namespace.DeletionTimestamp != nil {

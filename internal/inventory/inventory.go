@@ -17,7 +17,6 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/rights"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/verdict"
 )
 
 // Registration is one of lifeguard's own webhook configurations.
@@ -26,7 +25,7 @@ type Registration = admissionv1.ValidatingWebhookConfiguration
 // Inventory holds summaries, and no custom resource.
 type Inventory struct {
 	CRDs     *kube.Cache[*crds.CRD]
-	Services *kube.Cache[verdict.Service]
+	Services *kube.Cache[dependents.Service]
 	Guard    *kube.Cache[*Registration]
 	Fence    *kube.Cache[*Registration]
 
@@ -40,7 +39,7 @@ func Follow(ctx context.Context, clients *kube.Clients) *Inventory {
 	registrations := kube.NewSource(clients.AdmissionregistrationV1().ValidatingWebhookConfigurations(), kube.Whole[*Registration])
 	return &Inventory{
 		CRDs:      crds.Source(clients).Follow(ctx),
-		Services:  verdict.ServiceSource(clients, "").Follow(ctx),
+		Services:  dependents.ServiceSource(clients, "").Follow(ctx),
 		Guard:     registrations.Named(names.Product).Follow(ctx),
 		Fence:     registrations.Named(names.Fence).Follow(ctx),
 		workloads: kube.FollowAll(ctx, rights.WorkloadSources(clients, "")),
@@ -81,7 +80,7 @@ type Guarded struct {
 // only in its record, so a release that may write any custom resource counts.
 func (i *Inventory) Guarded(cfg *config.Config, own release.ID) Guarded {
 	all, graph := i.CRDs.All(), i.Graph()
-	removals := verdict.ByRelease(i.Services.All(), i.Workloads())
+	removals := dependents.ByRelease(i.Services.All(), i.Workloads())
 	for _, crd := range all {
 		removals.Of(crd.Release).CRDs.Insert(crd.Name)
 	}

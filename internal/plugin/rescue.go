@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -72,12 +73,19 @@ func (r *rescue) run(ctx context.Context, name string) (err error) {
 			return fmt.Errorf("listing Namespaces: %w", err)
 		}
 	}
+	// An adoption on request must not outlast the rescue, or it would fight a reinstalled operator.
+	adopt := r.crd.Adopt
+	defer func() {
+		if restoreErr := r.setAdopt(context.WithoutCancel(ctx), r.crd, adopt); restoreErr != nil && !apierrors.IsNotFound(restoreErr) {
+			r.record("crd "+name, fmt.Errorf("resetting %s: %w", names.Adopt, restoreErr))
+		}
+	}()
 	targets, err := r.readOrAdopt(ctx)
 	if err != nil {
 		return err
 	}
 	if len(targets) == 0 {
-		return r.stop("No object of %s is left to rescue: only those being deleted are.", name)
+		return r.stop("There is nothing to rescue: no object of %s is being deleted, or has a name that you gave.", name)
 	}
 	blockers, err := r.deadWebhooks(ctx, targets)
 	if err != nil {

@@ -52,7 +52,7 @@ func (r *rescue) readOrAdopt(ctx context.Context) ([]target, error) {
 		return nil, fmt.Errorf("the objects of %s are stored in more than one version, and cannot be read without a conversion webhook. "+
 			"This needs lifeguard's server, which is not running in namespace %s: install its chart, then run this again", r.crd.Name, r.home)
 	}
-	r.plan("Have lifeguard's server convert for %s, so that its objects can be read. The rest of the plan follows then.", r.crd.Name)
+	r.plan("Have lifeguard's server convert for %s during this rescue, so that its objects can be read. The rest of the plan follows then.", r.crd.Name)
 	if r.crd.Terminating {
 		r.wrap(yellow, "Warning: ", "", "the CRD's deletion then goes on, and takes the objects without finalizers before they can be saved.")
 	}
@@ -62,6 +62,7 @@ func (r *rescue) readOrAdopt(ctx context.Context) ([]target, error) {
 	if err := r.setAdopt(ctx, r.crd, orphan.AdoptAlways); err != nil {
 		return nil, err
 	}
+	r.crd.Adopt = orphan.AdoptAlways
 	last := context.DeadlineExceeded
 	if wait.PollUntilContextTimeout(ctx, 300*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		crd, err := r.reader().Get(ctx, r.crd.Name)
@@ -73,6 +74,5 @@ func (r *rescue) readOrAdopt(ctx context.Context) ([]target, error) {
 	}) != nil {
 		return nil, fmt.Errorf("the server did not get %s readable; see its Events: %w", r.crd.Name, last)
 	}
-	r.advise("", "Lifeguard now converts for it until you run", "kubectl lifeguard hand-back "+r.crd.Name)
 	return targets, nil
 }

@@ -75,6 +75,9 @@ func Main(ctx context.Context, streams genericiooptions.IOStreams, args []string
 		return int(code)
 	default:
 		newPrinter(streams.ErrOut).say("error: %v", err)
+		if s.printer == nil {
+			_, _ = fmt.Fprintln(streams.ErrOut, "Add --help for the usage and examples.")
+		}
 		return int(exitUnknown)
 	}
 }

@@ -6,10 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/dependents"
@@ -54,7 +52,7 @@ func (j *Judge) DeleteNamespace(ctx context.Context, namespace metav1.Object) *V
 	if err != nil {
 		return v.unobserved(err, accepted)
 	}
-	services, err := ServiceSource(j.clients, namespace.GetName()).List(ctx)
+	services, err := dependents.ServiceSource(j.clients, namespace.GetName()).List(ctx)
 	if err != nil {
 		return v.unobserved(fmt.Errorf("listing Services: %w", err), accepted)
 	}
@@ -62,7 +60,7 @@ func (j *Judge) DeleteNamespace(ctx context.Context, namespace metav1.Object) *V
 	if err != nil {
 		return v.unobserved(fmt.Errorf("listing workloads: %w", err), accepted)
 	}
-	removals := ByRelease(services, workloads)
+	removals := dependents.ByRelease(services, workloads)
 	for _, id := range slices.SortedFunc(maps.Keys(removals), release.ID.Compare) {
 		removal := removals[id]
 		removal.Namespaces.Insert(namespace.GetName())
@@ -70,43 +68,4 @@ func (j *Judge) DeleteNamespace(ctx context.Context, namespace metav1.Object) *V
 		j.weigh(ctx, v, removal, all)
 	}
 	return v
-}
-
-// Service is a Service and the release that owns it.
-type Service struct {
-	types.NamespacedName
-	Release release.ID
-}
-
-// ServiceSource is the Services of a namespace, or of all.
-func ServiceSource(clients *kube.Clients, namespace string) kube.Source[Service] {
-	client := clients.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("services")).Namespace(namespace)
-	return kube.NewSource(client, func(s *metav1.PartialObjectMetadata) Service {
-		return Service{NamespacedName: types.NamespacedName{Namespace: s.Namespace, Name: s.Name}, Release: release.Of(s)}
-	})
-}
-
-// ByRelease groups live objects into the removal of each release that owns some.
-func ByRelease(services []Service, workloads []rights.Workload) Removals {
-	removals := Removals{}
-	for _, service := range services {
-		removals.Of(service.Release).Services.Insert(service.NamespacedName)
-	}
-	for _, workload := range workloads {
-		removal := removals.Of(workload.Release)
-		removal.Accounts = append(removal.Accounts, workload.Account)
-	}
-	delete(removals, release.ID{})
-	return removals
-}
-
-// Removals holds one removal per release.
-type Removals map[release.ID]*dependents.Removal
-
-// Of returns a release's removal, which starts empty.
-func (r Removals) Of(id release.ID) *dependents.Removal {
-	if r[id] == nil {
-		r[id] = dependents.NewRemoval(id)
-	}
-	return r[id]
 }

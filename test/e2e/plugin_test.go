@@ -136,6 +136,7 @@ func TestRescueHasTheServerRepairConversionFirst(t *testing.T) {
 	old := s.stored()["old"]
 	c.WithInput("y\ny\n").Plugin("rescue", s.name).OK("Have lifeguard's server convert", "Cleared 1")
 	wantEqual(t, map[string]map[string]any{"old": old}, s.stored())
+	wantNothingOfLifeguards(c, s.name)
 }
 
 func TestRestoreFromTheServersSnapshot(t *testing.T) {
