@@ -57,7 +57,9 @@ func TestAReleaseOf500ObjectsWithAnObjectCreatedJustBefore(t *testing.T) {
 }
 
 func TestTheOnlyDependentIsOnTheLastPage(t *testing.T) {
-	c, _ := shared(t)
+	// The shared cluster's deadline is short, and this is no test of speed.
+	c := alone(t)
+	c.InstallLifeguard("verdictTimeout: 25s")
 	s := newSituation(c, unique("paged"))
 	release := s.install([]string{s.crd()}, s.widget("zz-last", ""))
 	owner := c.Kubectl("create", "configmap", "owner", "-n", s.name, "-o", "jsonpath={.metadata.uid}").OK().Stdout
