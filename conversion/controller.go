@@ -60,8 +60,13 @@ type caseFile struct {
 	serviceGone, operatorGone, handedBack time.Time
 	backOffUntil                          time.Time
 	backOff                               time.Duration
-	stopWatch                             context.CancelFunc
-	watched                               schema.GroupVersionResource
+	// rescue is the last value of the rescue annotation, and rescueRenewed is when it was first seen.
+	rescue        string
+	rescueRenewed time.Time
+	// pausedFor and keptFinalizers are what was last reported.
+	pausedFor, keptFinalizers string
+	stopWatch                 context.CancelFunc
+	watched                   schema.GroupVersionResource
 }
 
 // Run works until ctx ends. onTrustChange registers a listener for changes of the CA bundle.
@@ -95,7 +100,7 @@ func (c *Controller) sweep(context.Context, string) (time.Duration, error) {
 	all := c.Inventory.CRDs.All()
 	for _, crd := range all {
 		serviceMissing, hasSafe := c.serviceMissing(crd), len(c.Config.SafeFinalizersOf(crd.Name)) > 0
-		touched := handback.Pending(crd) || slices.Contains(fenced, crd.Name)
+		touched := handback.Pending(crd) || crd.Rescue != "" || slices.Contains(fenced, crd.Name)
 		if !touched && (!c.Config.Covers(crd.Group) || !serviceMissing && !hasSafe && crd.Adopt != orphan.AdoptAlways) {
 			continue
 		}

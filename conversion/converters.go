@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/singleflight"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,10 +16,11 @@ import (
 
 // Converters compiles a CRD's schemas when they are first needed, and forgets them when it changes.
 type Converters struct {
-	clients *kube.Clients
-	cache   *kube.Cache[*crds.CRD]
-	loads   singleflight.Group
-	loaded  sync.Map // CRD name to *compiled
+	clients   *kube.Clients
+	cache     *kube.Cache[*crds.CRD]
+	loads     singleflight.Group
+	loaded    sync.Map // CRD name to *compiled
+	handBacks handBacks
 }
 
 type compiled struct {
@@ -29,13 +31,27 @@ type compiled struct {
 
 // NewConverters makes an empty set.
 func NewConverters(clients *kube.Clients, cache *kube.Cache[*crds.CRD]) *Converters {
-	c := &Converters{clients: clients, cache: cache}
-	cache.OnChange(func(name string) { c.loaded.Delete(name) })
+	c := &Converters{clients: clients, cache: cache, handBacks: handBacks{last: map[string]lastAdoption{}}}
+	changed := func(name string) {
+		c.loaded.Delete(name)
+		crd, _ := cache.Get(name)
+		c.handBacks.observe(name, crd, time.Now())
+	}
+	cache.OnChange(changed)
+	for _, crd := range cache.All() {
+		changed(crd.Name)
+	}
 	return c
 }
 
-// For returns a CRD's converter, which knows the desired version.
-func (c *Converters) For(ctx context.Context, name, desired string) (*view.Converter, error) {
+// RecentAdoption returns the ID of an adoption for which some replica may still convert, or "".
+func (c *Converters) RecentAdoption(name string) string { return c.handBacks.fenced(name, time.Now()) }
+
+// For returns the converter for an adoption of a CRD, which knows the desired version.
+func (c *Converters) For(ctx context.Context, name, adoption, desired string) (*view.Converter, error) {
+	if c.handBacks.over(name, adoption, time.Now()) {
+		return nil, fmt.Errorf("%s was handed back, and this API server has yet to notice", name)
+	}
 	if found, ok := c.loaded.Load(name); ok {
 		if current := found.(*compiled); current.seen == c.cachedVersion(name) && current.Knows(desired) {
 			return current.Converter, nil

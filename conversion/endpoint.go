@@ -4,6 +4,7 @@ package conversion
 
 import (
 	"bytes"
+	"errors"
 	"net/http"
 	"strconv"
 	"sync"
@@ -17,8 +18,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/view"
 )
 
-// Pattern is the endpoint's route.
-const Pattern = "POST " + stanza.PathPrefix + "{crd}/{adoption}"
+const pattern = "POST " + stanza.PathPrefix + "{crd}/{adoption}"
 
 // flushAt bounds the answer in memory. A smaller answer goes out whole, with its length.
 const flushAt = 256 << 10
@@ -31,7 +31,7 @@ type Endpoint struct {
 	buffers    sync.Pool
 }
 
-// NewEndpoint makes the handler for Pattern.
+// NewEndpoint makes the handler of conversions.
 func NewEndpoint(converters *Converters, m *metrics.Metrics) *Endpoint {
 	return &Endpoint{
 		converters: converters, metrics: m, intake: intake.New(maxReview),
@@ -39,7 +39,15 @@ func NewEndpoint(converters *Converters, m *metrics.Metrics) *Endpoint {
 	}
 }
 
-func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// Route adds the endpoint's paths.
+func (e *Endpoint) Route(mux *http.ServeMux) {
+	mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { e.serve(w, r, stanza.Full) })
+	mux.HandleFunc(pattern+stanza.PausedSuffix, func(w http.ResponseWriter, r *http.Request) { e.serve(w, r, stanza.Paused) })
+}
+
+var errPaused = errors.New("this CRD is being deleted, and its objects are not saved yet. Read them in another version, or see kubectl lifeguard doctor")
+
+func (e *Endpoint) serve(w http.ResponseWriter, r *http.Request, mode stanza.Mode) {
 	start, outcome := time.Now(), "rejected"
 	e.intake.With(w, r, func(body []byte) {
 		request, err := readReview(body)
@@ -48,7 +56,12 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		desired := string(rawjson.Unquote(request.desired))
-		converter, err := e.converters.For(r.Context(), r.PathValue("crd"), desired)
+		converter, err := e.converters.For(r.Context(), r.PathValue("crd"), r.PathValue("adoption"), desired)
+		if err == nil && mode == stanza.Paused && desired == converter.Storage {
+			outcome = "paused"
+			e.fail(w, request, errPaused)
+			return
+		}
 		if err != nil {
 			outcome = "failed"
 			e.fail(w, request, err)

@@ -18,8 +18,7 @@ import (
 )
 
 const (
-	// fenceLingers covers API servers that still call lifeguard after a hand-back, and clients that
-	// still hold a view.
+	// fenceLingers covers clients that still hold a view after a hand-back.
 	fenceLingers = time.Minute
 	// recheck is for an operator seen only by its pods, which no cache follows.
 	recheck = 15 * time.Second
@@ -68,6 +67,10 @@ func (c *Controller) reconcile(ctx, leading context.Context, name string) (time.
 		return 0, nil
 	}
 	var again soonest
+	if ended, err := c.expireRescue(ctx, crd, file, &again); ended || err != nil {
+		// The change of the CRD starts the next round.
+		return 0, err
+	}
 	stanzaErr := c.settleStanza(ctx, crd, file, &again)
 	abandoned, releaseErr := c.releaseFinalizers(ctx, crd, file, &again)
 	if state := file.state; abandoned || state == orphan.Empty || state == orphan.Adopted {
@@ -104,10 +107,16 @@ func (c *Controller) settleStanza(ctx context.Context, crd *crds.CRD, file *case
 		c.enter(file, crd, state, reason)
 		return errors.Join(errors.New(reason), c.refresh(ctx, crd))
 	case orphan.Adopted:
-		if err := c.adopt(ctx, crd); err != nil {
+		blocked, err := c.adopt(ctx, crd)
+		if err != nil {
 			return err
 		}
 		file.handedBack = time.Time{}
+		if blocked != nil {
+			again.within(blocked.recheck)
+			c.pause(file, crd, blocked.reason)
+			return nil
+		}
 		c.enter(file, crd, state, "lifeguard serves its conversions: "+reason)
 		return nil
 	case orphan.Healthy:
@@ -132,7 +141,11 @@ func (c *Controller) settleStanza(ctx context.Context, crd *crds.CRD, file *case
 		c.report(crd, corev1.EventTypeNormal, "HandedBack", "its conversion stanza is its owner's again: "+reason)
 	}
 	c.enter(file, crd, state, reason)
-	if c.isFenced(crd.Name) && (!available || again.elapsed(&file.handedBack, fenceLingers)) {
+	lingers := fenceLingers
+	if !available {
+		lingers = stanza.FencedAfterHandBack
+	}
+	if c.isFenced(crd.Name) && again.elapsed(&file.handedBack, lingers) {
 		return c.Fence.Lower(ctx, crd.Name)
 	}
 	return nil
@@ -147,6 +160,15 @@ func (c *Controller) backOff(ctx context.Context, crd *crds.CRD, file *caseFile)
 	file.backOff = min(max(2*file.backOff, time.Minute), time.Hour)
 	file.backOffUntil = time.Now().Add(file.backOff)
 	return fmt.Sprintf("%q rewrote its conversion stanza; not adopting it for %s", stanza.LastWriter(meta), file.backOff), nil
+}
+
+// pause enters DeletionPaused, and reports each new reason for it.
+func (c *Controller) pause(file *caseFile, crd *crds.CRD, reason string) {
+	if file.state == orphan.DeletionPaused && reason != file.pausedFor {
+		c.report(crd, corev1.EventTypeWarning, string(orphan.DeletionPaused), reason)
+	}
+	file.pausedFor = reason
+	c.enter(file, crd, orphan.DeletionPaused, reason)
 }
 
 // enter records a state and, if it is new, reports it.

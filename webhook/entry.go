@@ -10,10 +10,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/stanza"
 )
 
-var (
-	everything = []string{"*"}
-	coreGroup  = []string{""}
-)
+var coreGroup = []string{""}
 
 // newEntry makes a fail-closed webhook with every default stated, so that it compares equal to what
 // the API server stores.
@@ -36,15 +33,12 @@ func newEntry(to stanza.Endpoint, name, path string, timeout time.Duration, rule
 	}
 }
 
-func rule(groups, resources []string, operations ...registrationv1.OperationType) registrationv1.RuleWithOperations {
-	return registrationv1.RuleWithOperations{
-		Operations: operations,
-		Rule:       registrationv1.Rule{APIGroups: groups, APIVersions: everything, Resources: resources, Scope: new(registrationv1.AllScopes)},
-	}
-}
-
 func oneOf(key string, values ...string) metav1.LabelSelectorRequirement {
 	return metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpIn, Values: values}
+}
+
+func noneOf(key string, values ...string) metav1.LabelSelectorRequirement {
+	return metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpNotIn, Values: values}
 }
 
 func selector(requirements ...metav1.LabelSelectorRequirement) *metav1.LabelSelector {

@@ -1,10 +1,12 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/observe"
@@ -14,6 +16,8 @@ import (
 // Converters gives the converter of a CRD as it is now.
 type Converters interface {
 	Current(ctx context.Context, crd *crds.CRD) (*view.Converter, error)
+	// RecentAdoption returns the ID of an adoption for which some replica may still convert, or "".
+	RecentAdoption(crd string) string
 }
 
 // Fence refuses every write to an adopted CRD that would change or lose an object's content.
@@ -41,21 +45,50 @@ func (f *Fence) admitWrite(ctx context.Context, r *request) answer {
 	if apierrors.IsNotFound(err) {
 		return answer{}
 	}
-	var converter *view.Converter
-	if err == nil {
-		converter, err = f.Converters.Current(ctx, crd)
-	}
 	if err != nil {
-		return refuse("cannot tell whether this write is safe: " + observe.Cause(err))
+		return unknownWrite(err)
 	}
 	w, err := readWrite(r)
 	if err != nil {
 		return refuse(err.Error())
 	}
-	reason := w.objection(crd, converter)
-	if reason == "" {
-		return answer{}
+	adoption := cmp.Or(crd.AdoptionID(), f.Converters.RecentAdoption(crd.Name))
+	result := answer{}
+	if reason := w.annotationObjection(adoption); reason != "" {
+		result = refuse("refused this write: " + reason)
+	} else if adoption != "" {
+		result = f.admitConverted(ctx, w, crd, adoption)
 	}
-	f.Metrics.Verdicts.WithLabelValues("write", "refused").Inc()
-	return refuse("refused this write: " + reason)
+	if result.refusal != "" {
+		f.Metrics.Verdicts.WithLabelValues("write", "refused").Inc()
+	}
+	return result
+}
+
+// admitConverted judges a write for which the API server may call lifeguard's converter.
+func (f *Fence) admitConverted(ctx context.Context, w *write, crd *crds.CRD, adoption string) answer {
+	converter, err := f.Converters.Current(ctx, crd)
+	if err == nil && w.scale && converter.Mixed && w.version == crd.Storage {
+		// The request holds only a Scale, which does not say in which version its object is stored.
+		err = f.Clients.MetadataOf(crd.At(crd.Storage), w.namespace).Named(w.name).Each(ctx, func(object *metav1.PartialObjectMetadata) {
+			w.scalesView = view.IsViewIn(object, adoption)
+		})
+	}
+	if err != nil {
+		return unknownWrite(err)
+	}
+	reason := w.objection(crd, converter, adoption)
+	switch {
+	case reason == "":
+		return answer{}
+	case crd.Adoption != nil:
+		return refuse("refused this write: " + reason)
+	}
+	refusal := refuse("refused this write: an API server may still convert " + crd.Name + " through lifeguard. Try again in a few seconds")
+	refusal.retry = true
+	return refusal
+}
+
+func unknownWrite(err error) answer {
+	return refuse("cannot tell whether this write is safe: " + observe.Cause(err))
 }

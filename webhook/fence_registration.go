@@ -18,6 +18,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/handback"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/match"
 )
 
 const fenceTimeout = 10 * time.Second
@@ -36,7 +37,7 @@ func (f *Fence) Available(ctx context.Context) (bool, error) {
 func (f *Fence) Raise(ctx context.Context, crd string) error {
 	ctx, cancel := context.WithTimeout(ctx, fenceTimeout)
 	defer cancel()
-	return persist(ctx, func() error {
+	return kube.RetryUntilDone(ctx, func() error {
 		var mark string
 		_, err := kube.Edit(ctx, f.registrations(), names.Fence, func(live *fencing.Registration) error {
 			if !fencing.Available(live) {
@@ -97,10 +98,10 @@ func (f *Fence) render(registration *fencing.Registration, crds []string) (mark 
 	digest := sha256.Sum256([]byte(strings.Join(fencing.Covered(registration), " ")))
 	mark = fmt.Sprintf("%x", digest[:8])
 
-	probe := newEntry(to, "probe", probePath+mark, fenceTimeout, rule(coreGroup, []string{"configmaps"}, registrationv1.Update))
+	probe := newEntry(to, "probe", probePath+mark, fenceTimeout, match.Rule(coreGroup, []string{"configmaps"}, registrationv1.Update))
 	probe.NamespaceSelector = selector(oneOf(corev1.LabelMetadataName, f.Namespace))
 	probe.MatchConditions = []registrationv1.MatchCondition{
-		condition("own-dry-run", "request.?dryRun.orValue(false) && request.userInfo.username == "+celString(names.User(f.Namespace))),
+		condition("own-dry-run", "request.?dryRun.orValue(false) && "+match.User+" == "+match.String(names.User(f.Namespace))),
 	}
 	registration.Webhooks = append(registration.Webhooks, probe)
 	return mark

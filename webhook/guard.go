@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/record"
@@ -19,11 +18,13 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/metrics"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/stanza"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/verdict"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/holds"
 )
 
 // holdMargin is the part of a webhook's time-out that is kept for putting a hold in force.
-const holdMargin = 5 * time.Second
+const holdMargin = holds.Timeout + time.Second
 
 // Setup is what the guard and the fence work with.
 type Setup struct {
@@ -42,32 +43,26 @@ func (s Setup) reader() crds.Reader { return crds.Reader{Clients: s.Clients, Cac
 // Guard refuses deletions that would harm custom resources.
 type Guard struct {
 	Setup
-	ledger *ledger
-	policy *policy
+	holds *holds.Holds
 	// decoding and decodingIn are the turns that withRoom hands out.
 	decoding   chan struct{}
 	decodingIn sync.Map
-	// unshared are holds that could not be written to the ledger. They bind this replica at least,
-	// to which an API server keeps sending its calls.
-	unshared sync.Map
 }
 
 // NewGuard makes a guard that lives until ctx ends.
 func NewGuard(ctx context.Context, setup Setup) *Guard {
-	shared := &ledger{configMaps: setup.Clients.CoreV1().ConfigMaps(setup.Namespace), turn: make(chan struct{}, 1)}
-	return &Guard{
-		Setup: setup, ledger: shared, decoding: make(chan struct{}, 2),
-		policy: newPolicy(ctx, setup, shared),
-	}
+	return &Guard{Setup: setup, holds: holds.New(ctx, setup.Clients, setup.Namespace), decoding: make(chan struct{}, 2)}
 }
 
 // The guard's webhooks. Each is the last part of a path and the first of a webhook's name.
 const (
-	recordsHook    = "records"
-	upgradesHook   = "upgrades"
-	objectsHook    = "objects"
-	hooksHook      = "hooks"
-	namespacesHook = "namespaces"
+	recordsHook      = "records"
+	otherRecordsHook = "other-records"
+	purgesHook       = "purges"
+	upgradesHook     = "upgrades"
+	objectsHook      = "objects"
+	hooksHook        = "hooks"
+	namespacesHook   = "namespaces"
 )
 
 // Route adds the guard's endpoints. Their paths hold the registration's UID, which tenants cannot
@@ -75,7 +70,7 @@ const (
 func (g *Guard) Route(mux *http.ServeMux) {
 	for name, decide := range map[string]func(context.Context, *request) answer{
 		recordsHook: g.admitUninstall, upgradesHook: g.admitUpgrade, objectsHook: g.admitDelete,
-		hooksHook: g.admitHook, namespacesHook: g.admitNamespace,
+		hooksHook: g.admitHook, namespacesHook: g.admitNamespace, otherRecordsHook: g.admitOtherUninstall, purgesHook: g.admitPurge,
 	} {
 		handler := admit(name, g.Metrics, decide)
 		mux.HandleFunc("POST /guard/{uid}/"+name, func(w http.ResponseWriter, r *http.Request) {
@@ -93,30 +88,6 @@ func (g *Guard) judge(ctx context.Context, ask func(context.Context, *verdict.Ju
 	ctx, cancel := context.WithTimeout(ctx, g.Config.VerdictTimeout.Value())
 	defer cancel()
 	return ask(ctx, verdict.NewJudge(ctx, g.reader(), g.Config))
-}
-
-// may asks the API server whether the request's user may do something.
-func (g *Guard) may(ctx context.Context, r *request, attributes authorizationv1.ResourceAttributes) (bool, error) {
-	extra := map[string]authorizationv1.ExtraValue{}
-	for key, values := range r.UserInfo.Extra {
-		extra[key] = authorizationv1.ExtraValue(values)
-	}
-	review, err := g.Clients.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
-		Spec: authorizationv1.SubjectAccessReviewSpec{
-			ResourceAttributes: &attributes, User: r.UserInfo.Username, Groups: r.UserInfo.Groups, UID: r.UserInfo.UID, Extra: extra,
-		},
-	}, metav1.CreateOptions{})
-	return err == nil && review.Status.Allowed, err
-}
-
-// explain words a refusal for the request's user, naming only what they may list.
-func (g *Guard) explain(ctx context.Context, r *request, v *verdict.Verdict) []string {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	return v.Explain(func(crd *crds.CRD, namespace string) bool {
-		allowed, _ := g.may(ctx, r, authorizationv1.ResourceAttributes{Verb: "list", Group: crd.Group, Resource: crd.Plural, Namespace: namespace})
-		return allowed
-	})
 }
 
 // report counts a verdict, and logs it and makes an Event if it refuses or was overridden.
@@ -149,5 +120,6 @@ func (g *Guard) report(r *request, action string, v *verdict.Verdict) {
 
 // wouldRefuse is the answer to a refusing verdict in warn mode.
 func (g *Guard) wouldRefuse(ctx context.Context, r *request, v *verdict.Verdict) answer {
-	return answer{warnings: append([]string{names.Product + " is in warn mode, or it would refuse to " + v.Action + "."}, g.explain(ctx, r, v)...)}
+	heading := text.Advice{Text: names.Product + " is in warn mode, or it would refuse to " + v.Action + "."}
+	return answer{warnings: append([]text.Advice{heading}, v.Explain(g.mayList(ctx, r))...)}
 }

@@ -9,7 +9,6 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
@@ -41,12 +40,7 @@ func (g *Guard) tieToNamespace(ctx context.Context, _ string) (time.Duration, er
 	return 0, errors.Join(own(ctx, g.registrations(), names.Fence, owner), own(ctx, g.registrations(), names.Product, owner))
 }
 
-type object interface {
-	runtime.Object
-	metav1.Object
-}
-
-func own[O object](ctx context.Context, client kube.Editable[O], name string, owner metav1.OwnerReference) error {
+func own[O kube.Object](ctx context.Context, client kube.Editable[O], name string, owner metav1.OwnerReference) error {
 	_, err := kube.Edit(ctx, client, name, func(live O) error {
 		live.SetOwnerReferences([]metav1.OwnerReference{owner})
 		return nil

@@ -11,24 +11,27 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/verdict"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/holds"
 )
 
 // recordsOf reads the Secret or ConfigMap of an update, as stored and as written.
 func recordsOf(r *request) (before, after release.Stored, err error) {
-	read := readRecord[string]
-	if r.Kind.Kind == "Secret" {
-		read = readRecord[[]byte]
-	}
-	before, beforeErr := read(r.Kind.Kind, r.OldObject.Raw)
-	after, afterErr := read(r.Kind.Kind, r.Object.Raw)
+	before, beforeErr := readRecord(r.Kind.Kind, r.OldObject.Raw)
+	after, afterErr := readRecord(r.Kind.Kind, r.Object.Raw)
 	if beforeErr != nil || afterErr != nil {
 		err = errors.New("cannot read the release record in this review")
 	}
 	return before, after, err
 }
 
-func readRecord[Value string | []byte](kind string, raw []byte) (release.Stored, error) {
+func readRecord(kind string, raw []byte) (release.Stored, error) {
+	if kind == "Secret" {
+		return readRecordOf[[]byte](kind, raw)
+	}
+	return readRecordOf[string](kind, raw)
+}
+
+func readRecordOf[Value string | []byte](kind string, raw []byte) (release.Stored, error) {
 	var object struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`
 		Data     map[string]Value  `json:"data"`
@@ -37,28 +40,41 @@ func readRecord[Value string | []byte](kind string, raw []byte) (release.Stored,
 	return release.Stored{Kind: kind, ObjectMeta: object.Metadata, Value: []byte(object.Data[release.DataKey])}, err
 }
 
-// decode reads the attempt from an update of a record, all but its YAML.
-func (g *Guard) decode(ctx context.Context, before, after release.Stored) (*verdict.Attempt, error) {
-	attempt := &verdict.Attempt{Before: before}
-	err := g.withRoom(ctx, after.Namespace, func() (err error) {
-		if attempt.Record, err = release.Decode(after.Value); err != nil {
+// decode reads a record. If only its YAML cannot be read, it returns the record beside the error.
+func (g *Guard) decode(ctx context.Context, stored release.Stored) (record *release.Record, contents release.Contents, err error) {
+	err = g.withRoom(ctx, stored.Namespace, func() error {
+		decoded, err := release.Decode(stored.Value)
+		if err != nil {
 			return err
 		}
-		if attempt.Record.Name != after.Release() {
+		if decoded.Name != stored.Release() {
 			return fmt.Errorf("%w: its label names another release", release.ErrCorrupt)
 		}
-		attempt.StartsHook = attempt.Record.StartsPreDeleteHook()
-		if before.Status() == release.Uninstalling {
-			// An earlier write of this same attempt was stored, so it was allowed.
-			stored, err := release.Decode(before.Value)
-			attempt.Continues = err == nil && stored.Info.Deleted != "" && stored.Info.Deleted == attempt.Record.Info.Deleted
-		}
-		return nil
+		record = decoded
+		contents, err = record.Contents()
+		return err
 	})
-	if err != nil {
-		return nil, err
+	return record, contents, err
+}
+
+func (g *Guard) readUninstall(ctx context.Context, r *request, before, after release.Stored) *uninstall {
+	u := &uninstall{request: r, after: after, subject: holds.Subject{Release: after.KeptAs(), User: r.UserInfo.Username, RecordNamespace: after.Namespace}}
+	u.Before = before
+	u.Record, u.Contents, u.unreadable = g.decode(ctx, after)
+	if u.Record == nil {
+		return u
 	}
-	return attempt, nil
+	u.subject.Release = u.Record.ID()
+	u.StartsHook = u.Record.StartsHook(release.PreDelete)
+	if before.Status() == release.Uninstalling && u.Record.Info.Deleted != "" {
+		// If an earlier write of this same attempt was stored, it was allowed.
+		_ = g.withRoom(ctx, before.Namespace, func() error {
+			stored, err := release.Decode(before.Value)
+			u.Continues = err == nil && stored.Info.Deleted == u.Record.Info.Deleted
+			return nil
+		})
+	}
+	return u
 }
 
 // withRoom bounds the records in memory, each of which may expand to tens of megabytes. A namespace

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -22,7 +21,7 @@ import (
 // Run keeps the registration and the admission policy current until ctx ends. It runs on the leader,
 // and never creates either: deleting them switches the guard off for good.
 func (g *Guard) Run(ctx context.Context, onTrustChange func(func(string))) {
-	registering, expiring := kube.NewLoop("registration"), kube.NewLoop("holds")
+	registering := kube.NewLoop("registration")
 	g.Inventory.OnChange(registering.Poke)
 	g.Inventory.Guard.OnChange(registering.Poke)
 	onTrustChange(registering.Poke)
@@ -32,15 +31,10 @@ func (g *Guard) Run(ctx context.Context, onTrustChange func(func(string))) {
 	g.Inventory.Fence.OnChange(owning.Poke)
 	owning.Poke("")
 
-	holds := kube.NewSource(g.ledger.configMaps, func(c *corev1.ConfigMap) map[string]string { return c.Data }).Named(names.Holds).Follow(ctx)
-	holds.OnChange(expiring.Poke)
-	g.policy.cache.OnChange(expiring.Poke)
-	expiring.Poke("")
-
 	var running sync.WaitGroup
 	running.Go(func() { registering.Run(ctx, 1, g.register) })
 	running.Go(func() { owning.Run(ctx, 1, g.tieToNamespace) })
-	expiring.Run(ctx, 1, g.expire)
+	g.holds.Run(ctx)
 	running.Wait()
 }
 
@@ -69,28 +63,10 @@ func (s Setup) registrations() kube.Editable[*inventory.Registration] {
 	return s.Clients.AdmissionregistrationV1().ValidatingWebhookConfigurations()
 }
 
-// expire drops lapsed rulings. CEL has no clock, so a hold leaves the policy only by a write.
-func (g *Guard) expire(ctx context.Context, _ string) (time.Duration, error) {
-	all, err := g.ledger.edit(ctx, func(rulings) error { return nil })
-	if err == nil {
-		_, err = g.policy.sync(ctx)
-	}
-	if apierrors.IsNotFound(err) {
-		return 0, nil
-	}
-	var next time.Duration
-	for _, r := range all {
-		if left := max(time.Until(r.Until), time.Millisecond); next == 0 || left < next {
-			next = left
-		}
-	}
-	return next, err
-}
-
 // Registered reports whether the guard is in force with this replica's CA, or is switched off.
 func (g *Guard) Registered() bool {
 	registration, found := g.Inventory.Guard.Get(names.Product)
-	return g.policy.cache.Synced() && (!found || Trusts(registration, g.Endpoint().CABundle))
+	return g.holds.Synced() && (!found || Trusts(registration, g.Endpoint().CABundle))
 }
 
 // Trusts reports whether a registration has been written with a CA bundle.

@@ -30,7 +30,9 @@ type request = admissionv1.AdmissionRequest
 // answer is an admission response. The zero value allows.
 type answer struct {
 	refusal  string
-	warnings []string
+	warnings []text.Advice
+	// retry means that the refusal will pass in seconds, so that clients try again by themselves.
+	retry bool
 }
 
 func refuse(reason string) answer { return answer{refusal: names.Product + " " + text.Line(reason)} }
@@ -51,10 +53,14 @@ func admit(name string, m *metrics.Metrics, decide func(context.Context, *reques
 			return
 		}
 		decided := decide(r.Context(), review.Request)
-		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: decided.refusal == "", Warnings: decided.warnings}
+		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: decided.refusal == "", Warnings: text.Warnings(decided.warnings)}
 		if decided.refusal != "" {
 			// Helm takes a 404 for deleted, and retries a 409, a 429 or a 5xx.
 			review.Response.Result = &metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: decided.refusal}
+		}
+		if decided.retry {
+			review.Response.Result.Code, review.Response.Result.Reason = http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests
+			review.Response.Result.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
 		}
 		review.Request = nil
 		w.Header().Set("Content-Type", "application/json")

@@ -33,6 +33,8 @@ type write struct {
 	removes bool
 	// erasable means that the object carries the override that accepts losing it.
 	erasable bool
+	// scalesView means that the object behind a scale request is stored in an older version.
+	scalesView bool
 }
 
 func readWrite(r *request) (*write, error) {
@@ -60,37 +62,42 @@ func readWrite(r *request) (*write, error) {
 	w.namespace, w.name = meta.Namespace, meta.Name
 	w.deleting = r.Operation == admissionv1.Delete || meta.DeletionTimestamp != nil
 	w.removes = w.deleting && len(meta.Finalizers) == 0 && !collects
-	w.erasable = meta.Annotations[names.AllowDelete] == dependents.OverrideErase
+	w.erasable = dependents.Accepted(meta.Annotations[names.AllowDelete]) == dependents.AnyHarm
 	return w, nil
 }
 
-// objection says why a write must not happen, or returns "". It runs the converter itself to see
-// what would be stored, which spares a second webhook on the storage version.
-func (w *write) objection(crd *crds.CRD, converter *view.Converter) string {
-	edited := !bytes.Equal(w.before.Content, w.after.Content)
+// annotationObjection refuses to plant or change the view annotation, or returns "". One that the
+// converter does not believe may be removed, which is how a stored view gets its original back.
+func (w *write) annotationObjection(adoption string) string {
+	unchanged := w.before.Annotation() == w.after.Annotation()
+	if w.removes || unchanged || w.after.Annotation() == "" && w.before.OriginIn(adoption) == nil {
+		return ""
+	}
+	return "only lifeguard may set, change or remove " + names.Original + ". Read the object again; to create one from a view, use kubectl lifeguard restore"
+}
+
+// objection says why a write must not go through the converter, or returns "". It runs the converter
+// itself to see what would be stored, which spares a second webhook on the storage version.
+func (w *write) objection(crd *crds.CRD, converter *view.Converter, adoption string) string {
+	because := fmt.Sprintf("the conversion webhook of %s is gone, and ", crd.Name)
 	switch {
 	case w.removes:
 		return ""
-	case w.before.Annotation() != w.after.Annotation():
-		return "only lifeguard may set, change or remove " + names.Original + ". Read the object again; to create one from a view, use kubectl lifeguard restore"
-	case crd.Adoption == nil:
-		// Just handed back: an API server that still calls lifeguard would drop the edit of a view.
-		if w.before.Origin() != nil && edited && !w.deleting {
-			return "the object was read as a view. Read it again"
-		}
+	case w.scale && w.version != crd.Storage:
+		return because + "content cannot cross versions without it. " + through(crd)
+	case w.scalesView:
+		return because + "the object is stored in an older version. Reinstall the operator to scale it"
+	case w.scale:
 		return ""
 	}
 
+	changes := !bytes.Equal(w.before.Content, w.after.Content) || w.operation == admissionv1.Create
 	stored := w.after
-	converter.Convert(stored, converter.Storage, crd.Adoption.ID)
-	origin := stored.OriginIn(crd.Adoption.ID)
-	because := fmt.Sprintf("the conversion webhook of %s is gone, and ", crd.Name)
-	changes := edited || w.operation == admissionv1.Create
+	converter.Convert(stored, converter.Storage, adoption)
+	origin := stored.OriginIn(adoption)
 	// In a mixed CRD every view names its origin, so an object without one is stored in this version.
-	storedHere := converter.Mixed && w.operation != admissionv1.Create && w.before.OriginIn(crd.Adoption.ID) == nil
+	storedHere := converter.Mixed && w.operation != admissionv1.Create && w.before.OriginIn(adoption) == nil
 	switch {
-	case w.scale && converter.Mixed:
-		return because + "objects may be stored in an older version. Reinstall the operator to scale it"
 	case changes && w.version != crd.Storage && !storedHere:
 		return because + "content cannot cross versions without it. " + through(crd)
 	case origin != nil && origin.TooLarge && w.erasable && !changes:

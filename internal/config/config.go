@@ -90,6 +90,17 @@ var builtInBookkeeping = []Bookkeeping{
 	{CRD: "frrconfigurations.frrk8s.metallb.io", Names: []string{"metallb-*"}},
 	{CRD: "frrnodestates.frrk8s.metallb.io"},
 	{CRD: "updaterequests.kyverno.io"},
+	// Scanners' reports, which an object of any kind may own.
+	{CRD: "admissionreports.kyverno.io"},
+	{CRD: "clusteradmissionreports.kyverno.io"},
+	{CRD: "backgroundscanreports.kyverno.io"},
+	{CRD: "clusterbackgroundscanreports.kyverno.io"},
+	{CRD: "ephemeralreports.reports.kyverno.io"},
+	{CRD: "clusterephemeralreports.reports.kyverno.io"},
+	{CRD: "policyreports.wgpolicyk8s.io"},
+	{CRD: "clusterpolicyreports.wgpolicyk8s.io"},
+	{CRD: "reports.openreports.io"},
+	{CRD: "clusterreports.openreports.io"},
 }
 
 // Default is the configuration of an empty file. The safe finalizers come from the chart alone,

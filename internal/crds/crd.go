@@ -3,6 +3,7 @@
 package crds
 
 import (
+	"reflect"
 	"slices"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/observe"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/stanza"
 )
@@ -52,6 +54,8 @@ type CRD struct {
 	// Adopt and AllowDelete are the users' annotations.
 	Adopt       string
 	AllowDelete string
+	// Rescue is set while the plugin wants the server to convert.
+	Rescue string
 }
 
 // Summarise reduces a CRD.
@@ -69,9 +73,10 @@ func Summarise(full *apiextensionsv1.CustomResourceDefinition) *CRD {
 		Release:         release.Of(full),
 		Stored:          full.Status.StoredVersions,
 		Webhook:         stanza.ClientConfig(full.Spec.Conversion).DeepCopy(),
-		Owned:           stanza.Owned(full),
+		Owned:           kube.HasOurManagedFields(full),
 		Adopt:           full.Annotations[names.Adopt],
 		AllowDelete:     full.Annotations[names.AllowDelete],
+		Rescue:          full.Annotations[names.Rescue],
 	}
 	for _, version := range full.Spec.Versions {
 		crd.Listed = append(crd.Listed, version.Name)
@@ -120,6 +125,40 @@ func (c *CRD) Readable() schema.GroupVersionResource {
 	}
 	return c.At(c.Served[0])
 }
+
+// InAnyVersion calls read with one served version after another, for as long as it fails on a
+// conversion. Without a webhook, objects can be read only in the version that they are stored in.
+func (c *CRD) InAnyVersion(read func(schema.GroupVersionResource) error) error {
+	first := c.Readable()
+	err := read(first)
+	for _, version := range c.Served {
+		if observe.IsConversionFailure(err) && version != first.Version {
+			err = read(c.At(version))
+		}
+	}
+	return err
+}
+
+// ServesBesideStorage reports whether any version other than the storage version is served.
+func (c *CRD) ServesBesideStorage() bool {
+	return slices.ContainsFunc(c.Served, func(version string) bool { return version != c.Storage })
+}
+
+// AdoptionRequested reports whether a user or a rescue wants the CRD adopted, orphaned or not.
+func (c *CRD) AdoptionRequested() bool { return c.Adopt == "true" || c.Rescue != "" }
+
+// SameState reports whether two reads of a CRD agree in all that a decision rests on.
+func (c *CRD) SameState(other *CRD) bool {
+	renewed := *other
+	renewed.ResourceVersion = c.ResourceVersion
+	if c.Rescue != "" && other.Rescue != "" {
+		renewed.Rescue = c.Rescue
+	}
+	return reflect.DeepEqual(c, &renewed)
+}
+
+// GroupKind is the kind of the CRD's objects.
+func (c *CRD) GroupKind() schema.GroupKind { return schema.GroupKind{Group: c.Group, Kind: c.Kind} }
 
 // AdoptionID is empty unless the CRD is adopted.
 func (c *CRD) AdoptionID() string {

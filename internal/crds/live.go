@@ -62,6 +62,12 @@ func (r Reader) Group(ctx context.Context, apiGroup string) ([]*CRD, error) {
 	return slices.DeleteFunc(all, func(crd *CRD) bool { return crd == nil }), nil
 }
 
+// IsGone reports whether a live read proves that a CRD no longer exists.
+func IsGone(ctx context.Context, clients *kube.Clients, name string) bool {
+	_, err := clients.Metadata.Resource(Resource).Get(ctx, name, metav1.GetOptions{})
+	return apierrors.IsNotFound(err)
+}
+
 type stamp struct{ name, resourceVersion string }
 
 func (r Reader) resolve(ctx context.Context, s stamp) (*CRD, error) {

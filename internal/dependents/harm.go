@@ -25,11 +25,13 @@ const (
 const (
 	OverrideStrand = "true"
 	OverrideErase  = "erase"
+	// OverrideEraseUnsaved also lets the server repair a Terminating CRD that it could not save.
+	OverrideEraseUnsaved = "erase-unsaved"
 )
 
 // Accepted returns the harms that a value of the override accepts.
 func Accepted(override string) Harm {
-	return map[string]Harm{OverrideStrand: Stranded, OverrideErase: AnyHarm}[override]
+	return map[string]Harm{OverrideStrand: Stranded, OverrideErase: AnyHarm, OverrideEraseUnsaved: AnyHarm}[override]
 }
 
 // Override returns the least value of the override that accepts h.

@@ -32,7 +32,7 @@ func ByRelease(services []Service, workloads []rights.Workload) Removals {
 	}
 	for _, workload := range workloads {
 		removal := removals.Of(workload.Release)
-		removal.Accounts = append(removal.Accounts, workload.Account)
+		removal.Workloads = append(removal.Workloads, workload)
 	}
 	delete(removals, release.ID{})
 	return removals

@@ -11,6 +11,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/observe"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owned"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
 )
 
@@ -27,6 +28,8 @@ type Dependent struct {
 	UID       types.UID
 	Harm      Harm
 	Deleting  bool
+	// OwnsClaim means that the object counts only because a volume claim would go with it.
+	OwnsClaim bool
 	// Owner would make the object again, so it is the one to delete.
 	Owner *metav1.OwnerReference
 	// Release is another Helm release that manages the object.
@@ -40,6 +43,8 @@ type Finding struct {
 	Dependents []Dependent
 	// More means that the search stopped before the end of the list.
 	More bool
+	// ClaimsUnknown means that the objects could be listed, but not whether they own volume claims.
+	ClaimsUnknown bool
 	// Idle counts the unharmed objects that would be left without their operator.
 	Idle int
 }
@@ -65,8 +70,9 @@ const (
 	Every      Depth = true
 )
 
-// Search lists the metadata of each stake's objects, live, until ctx ends.
-func Search(ctx context.Context, clients *kube.Clients, stakes []Stake, depth Depth) []Finding {
+// Search lists the metadata of each stake's objects, live, until ctx ends. It calls claims only if an
+// object that would be erased has no other reason to count.
+func Search(ctx context.Context, clients *kube.Clients, stakes []Stake, depth Depth, claims func() *owned.ClaimOwners) []Finding {
 	findings := make([]Finding, len(stakes))
 	var group errgroup.Group
 	group.SetLimit(kube.Parallel)
@@ -74,7 +80,7 @@ func Search(ctx context.Context, clients *kube.Clients, stakes []Stake, depth De
 		group.Go(func() error {
 			findings[i] = Finding{Stake: stake, Fact: observe.Fact{State: observe.Absent}}
 			if stake.CRD.Established && stake.Possible()&^stake.Accepted != 0 {
-				findings[i].search(ctx, clients, depth)
+				findings[i].search(ctx, clients, depth, claims)
 			}
 			return nil
 		})
@@ -83,46 +89,43 @@ func Search(ctx context.Context, clients *kube.Clients, stakes []Stake, depth De
 	return findings
 }
 
-func (f *Finding) search(ctx context.Context, clients *kube.Clients, depth Depth) {
-	namespace := ""
-	if f.Possible() == Undeletable {
-		namespace = f.controls.Namespace()
-	}
-	client := clients.Metadata.Resource(f.CRD.Readable()).Namespace(namespace)
-	for options := (metav1.ListOptions{Limit: firstPage}); ; options.Limit = laterPage {
-		page, err := client.List(ctx, options)
-		if err != nil {
-			if !apierrors.IsNotFound(err) || !isGone(ctx, clients, f.CRD) {
-				f.Fact = observe.Failed(err)
-			}
-			return
-		}
-		for i := range page.Items {
-			f.add(&page.Items[i])
-		}
-		options.Continue = page.Continue
-		if f.More = page.Continue != ""; !f.More || depth == FirstFound && f.State == observe.Present {
-			return
-		}
+func (f *Finding) search(ctx context.Context, clients *kube.Clients, depth Depth, claims func() *owned.ClaimOwners) {
+	source := clients.MetadataOf(f.CRD.Readable(), f.namespace()).Paged(laterPage).FirstPage(firstPage)
+	var err error
+	f.More, err = source.Until(ctx,
+		func(object *metav1.PartialObjectMetadata) { f.add(object, claims) },
+		func() bool { return depth == FirstFound && len(f.Dependents) > 0 })
+	switch {
+	case apierrors.IsNotFound(err) && crds.IsGone(ctx, clients, f.CRD.Name):
+	case err != nil:
+		f.Fact, f.ClaimsUnknown = observe.Failed(err), false
+	case len(f.Dependents) > 0 && (depth == FirstFound || !f.ClaimsUnknown):
+		f.Fact, f.ClaimsUnknown = observe.Fact{State: observe.Present}, false
 	}
 }
 
-func isGone(ctx context.Context, clients *kube.Clients, crd *crds.CRD) bool {
-	_, err := clients.Metadata.Resource(crds.Resource).Get(ctx, crd.Name, metav1.GetOptions{})
-	return apierrors.IsNotFound(err)
-}
-
-func (f *Finding) add(object *metav1.PartialObjectMetadata) {
-	harm, idle := f.assess(object)
-	if idle {
+func (f *Finding) add(object *metav1.PartialObjectMetadata, claims func() *owned.ClaimOwners) {
+	harm, exempt := f.harmTo(object), f.exemption(object)
+	if harm == 0 && exempt == 0 && f.controls.Holds(object.Namespace, object.Name) {
 		f.Idle++
 	}
+	ownsClaim := false
+	if harm&exempt&Erased&^f.Accepted != 0 {
+		switch claim := claims().Of(object); claim.State {
+		case observe.Present:
+			exempt, ownsClaim = 0, true
+		case observe.Unobserved:
+			f.Fact, f.ClaimsUnknown = claim, true
+		case observe.Absent:
+		}
+	}
+	harm &^= exempt
 	if harm&^f.Accepted == 0 {
 		return
 	}
 	dependent := Dependent{
 		Namespace: object.Namespace, Name: object.Name, UID: object.UID,
-		Harm: harm, Deleting: object.DeletionTimestamp != nil,
+		Harm: harm, Deleting: object.DeletionTimestamp != nil, OwnsClaim: ownsClaim,
 		Owner: metav1.GetControllerOf(object),
 	}
 	if dependent.Owner == nil && len(object.OwnerReferences) > 0 {
@@ -131,6 +134,5 @@ func (f *Finding) add(object *metav1.PartialObjectMetadata) {
 	if id := release.Of(object); id != f.removal.Release {
 		dependent.Release = id
 	}
-	f.State = observe.Present
 	f.Dependents = append(f.Dependents, dependent)
 }

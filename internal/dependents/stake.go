@@ -1,30 +1,31 @@
 package dependents
 
 import (
+	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/finalizer"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/rights"
 )
 
-// Removal is what is about to go from one release. All of it was seen on live objects.
+// Removal is what is about to go with one release. All of it was seen on live objects.
 type Removal struct {
 	Release    release.ID
 	CRDs       sets.Set[string]
 	Services   sets.Set[types.NamespacedName]
-	Accounts   []rights.Account
+	Workloads  []rights.Workload
 	Namespaces sets.Set[string]
-	// Ships reports whether the chart ships a CRD.
-	Ships func(*crds.CRD) bool
-	// Deletes reports whether Helm itself deletes an object that carries the release's annotations.
-	Deletes func(*crds.CRD, metav1.Object) bool
+	// Ships reports whether the chart ships a CRD, and MayShip whether it might, unseen.
+	Ships, MayShip func(*crds.CRD) bool
+	// Deletes has a test for each kind of which the removal deletes some objects by name.
+	Deletes map[schema.GroupKind]func(metav1.Object) bool
 	// Cleans means that a pre-delete hook is starting, whose job is the release's own objects.
 	Cleans bool
 	// Accepted harms are not looked for.
@@ -39,7 +40,8 @@ func NewRemoval(id release.ID) *Removal {
 		Services:   sets.New[types.NamespacedName](),
 		Namespaces: sets.New[string](),
 		Ships:      func(crd *crds.CRD) bool { return crd.Release == id },
-		Deletes:    func(*crds.CRD, metav1.Object) bool { return true },
+		MayShip:    func(*crds.CRD) bool { return false },
+		Deletes:    map[schema.GroupKind]func(metav1.Object) bool{},
 	}
 }
 
@@ -58,15 +60,30 @@ type Stake struct {
 	ownsCRD bool
 }
 
+// controller is a workload that goes, with what it may write and what the configuration says of it.
+type controller struct {
+	grants      rights.Grants
+	corrections config.Release
+}
+
+func (c controller) scope(crd *crds.CRD, shipped bool) rights.Scope {
+	switch {
+	case slices.Contains(c.corrections.DoesNotControl, crd.Name):
+		return nil
+	case slices.Contains(c.corrections.Controls, crd.Name):
+		return rights.Everywhere
+	}
+	return c.grants.Control(crd, shipped)
+}
+
 // Stakes returns the CRDs that a removal touches. A release with any is guarded.
 func (r *Removal) Stakes(all []*crds.CRD, graph rights.Graph, cfg *config.Config) []Stake {
-	corrections := cfg.Release(r.Release)
-	if corrections.Ignore {
+	if cfg.Release(r.Release).Ignore {
 		return nil
 	}
-	grants := make([]rights.Grants, len(r.Accounts))
-	for i, account := range r.Accounts {
-		grants[i] = graph.Of(account)
+	controllers := make([]controller, len(r.Workloads))
+	for i, workload := range r.Workloads {
+		controllers[i] = controller{grants: graph.Of(workload.Account), corrections: cfg.Release(cmp.Or(workload.Release, r.Release))}
 	}
 	var stakes []Stake
 	for _, crd := range all {
@@ -78,16 +95,10 @@ func (r *Removal) Stakes(all []*crds.CRD, graph rights.Graph, cfg *config.Config
 			CRD: crd, Accepted: r.Accepted, removal: r, config: cfg,
 			deletesCRD: r.CRDs.Has(crd.Name) && !crd.Terminating,
 			converts:   hasService && r.Services.Has(service),
-			ownsCRD:    crd.Namespaced && len(r.Namespaces) > 0 && crd.Release == r.Release,
+			ownsCRD:    crd.Namespaced && len(r.Namespaces) > 0 && r.owns(crd, controllers),
 		}
-		switch {
-		case len(grants) == 0 || slices.Contains(corrections.DoesNotControl, crd.Name):
-		case slices.Contains(corrections.Controls, crd.Name):
-			stake.controls = rights.Everywhere
-		default:
-			for _, granted := range grants {
-				stake.controls = append(stake.controls, granted.Control(crd, r.Ships(crd))...)
-			}
+		for _, c := range controllers {
+			stake.controls = append(stake.controls, c.scope(crd, r.Ships(crd))...)
 		}
 		if stake.deletesCRD {
 			stake.Accepted |= Accepted(crd.AllowDelete)
@@ -99,6 +110,15 @@ func (r *Removal) Stakes(all []*crds.CRD, graph rights.Graph, cfg *config.Config
 	return stakes
 }
 
+// owns reports whether a CRD is the release's. Where that cannot be seen, a workload that may write its
+// objects everywhere is taken for its operator, as Velero's is with nothing but wildcard rights.
+func (r *Removal) owns(crd *crds.CRD, controllers []controller) bool {
+	if crd.Release == r.Release || r.Ships(crd) {
+		return true
+	}
+	return slices.ContainsFunc(controllers, func(c controller) bool { return c.scope(crd, true).IsEverywhere() }) && r.MayShip(crd)
+}
+
 // Possible is the harm that some object of the CRD could come to.
 func (s Stake) Possible() Harm {
 	var harm Harm
@@ -108,32 +128,21 @@ func (s Stake) Possible() Harm {
 	if len(s.controls) > 0 {
 		harm |= Undeletable
 	}
-	if s.deletesCRD || s.ownsCRD || harm != 0 && s.CRD.Namespaced && len(s.removal.Namespaces) > 0 {
+	someGo := s.CRD.Namespaced && len(s.removal.Namespaces) > 0 || s.removal.Deletes[s.CRD.GroupKind()] != nil
+	if s.deletesCRD || s.ownsCRD || harm != 0 && someGo {
 		harm |= Erased
 	}
 	return harm
 }
 
-// assess returns the harm that one object would come to. An unharmed object is idle if it is
-// someone's, and merely loses its operator.
-func (s Stake) assess(object metav1.Object) (harm Harm, idle bool) {
-	held := len(finalizer.Of(object)) > 0
-	own := s.config.IsBookkeeping(s.CRD.Name, object) ||
-		release.Of(object) == s.removal.Release && s.removal.Deletes(s.CRD, object)
-	// What a controller generates comes back, and what the release made goes with it.
-	if !held && (own || len(object.GetOwnerReferences()) > 0) || own && s.removal.Cleans {
-		return 0, false
+// namespace is the one namespace in which objects could come to harm, or "" if there are several.
+func (s Stake) namespace() string {
+	byNamespaceAlone := s.Possible() == Erased && !s.deletesCRD && s.removal.Deletes[s.CRD.GroupKind()] == nil
+	switch {
+	case s.Possible() == Undeletable:
+		return s.controls.Namespace()
+	case byNamespaceAlone && len(s.removal.Namespaces) == 1:
+		return s.removal.Namespaces.UnsortedList()[0]
 	}
-	controlled := s.controls.Holds(object.GetNamespace(), object.GetName())
-	if s.converts {
-		harm |= Unreadable
-	}
-	if controlled && held {
-		harm |= Undeletable
-	}
-	inNamespace := s.removal.Namespaces.Has(object.GetNamespace()) && (harm != 0 || s.ownsCRD)
-	if !own && (s.deletesCRD || inNamespace) {
-		harm |= Erased
-	}
-	return harm, harm == 0 && controlled
+	return metav1.NamespaceAll
 }

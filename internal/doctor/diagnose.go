@@ -12,7 +12,9 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/backend"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/observe"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/orphan"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/stanza"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -32,6 +34,9 @@ func (s *survey) diagnose() *Report {
 	for _, p := range s.patients {
 		s.diagnoseConversion(p, now)
 		s.diagnoseObjects(p)
+		if p.awaitsRepair() {
+			s.diagnoseDeletion(p)
+		}
 	}
 	for _, api := range s.apiServices {
 		if api.fault != "" && !s.broken(api.service) {
@@ -73,6 +78,8 @@ func (s *survey) diagnoseConversion(p *patient, now time.Time) {
 	}
 	var finding *Finding
 	switch fault := backend.BundleFault(p.Webhook.CABundle, now); {
+	case p.Adoption.Mode() == stanza.Paused:
+		return
 	case p.Adoption != nil:
 		finding = s.report.add(AdoptedByRequest, "Lifeguard converts for CRD "+p.Name+" in place of its own webhook")
 		finding.fix("Once its webhook works again", text.Command("kubectl", "lifeguard", "hand-back", p.Name))
@@ -97,10 +104,43 @@ func (s *survey) diagnoseObjects(p *patient) {
 		finding.Latent, finding.Effects = len(p.stuck) == 0, s.finalizerNodes(p, finding)
 	}
 	if len(p.views) > 0 {
-		finding := s.report.add(StoredViews, fmt.Sprintf("%s of %s may be stored as a view, with the original in an annotation: %s",
+		finding := s.report.add(StoredViews, fmt.Sprintf("%s of %s stored as a view, with the original in an annotation: %s",
 			text.Count(len(p.views), "object"), p.Name, text.Few(p.views)))
+		finding.fix("Put the originals back", text.Command("kubectl", "lifeguard", "restore", "--views", p.Name))
+	}
+	if len(p.deletedViews) > 0 {
+		finding := s.report.add(StoredViews, fmt.Sprintf("%s of %s may be stored as a view, with the original in an annotation: %s",
+			text.Count(len(p.deletedViews), "object"), p.Name, text.Few(p.deletedViews)))
 		finding.fix("Let the deletion finish; if the operator is gone", text.Command("kubectl", "lifeguard", "rescue", p.Name))
 	}
+}
+
+// diagnoseDeletion says why lifeguard does not let the deletion of a CRD go on, if anything stops it.
+func (s *survey) diagnoseDeletion(p *patient) {
+	var reasons []Node
+	switch p.claims.State {
+	case observe.Present:
+		reasons = append(reasons, Node{Text: "volume claims would go with its objects, such as " + p.claims.Reason})
+	case observe.Unobserved:
+		reasons = append(reasons, Node{Text: "whether its objects own volume claims is unobserved: " + text.Clip(p.claims.Reason, 200)})
+	case observe.Absent:
+	}
+	unreadable := p.unlistable && !p.ServesBesideStorage()
+	if unreadable {
+		reasons = append(reasons, Node{Text: "its objects cannot be read in any served version, so they cannot be saved"})
+	}
+	if len(reasons) == 0 && !p.unlistable {
+		return
+	}
+	if len(reasons) == 0 {
+		reasons = []Node{{Text: "its objects are not saved yet; if lifeguard has tried, an Event on the CRD says why"}}
+	}
+	finding := s.report.add(DeletionPaused, "CRD "+p.Name+" is stuck in Terminating. A conversion would let its deletion erase the objects, and lifeguard serves none while")
+	finding.Effects = reasons
+	if unreadable {
+		finding.fix("Serve the version that they are stored in", orphan.ServeStoredCommand(p.CRD))
+	}
+	finding.fix("Save and free the objects, and keep what they own", text.Command("kubectl", "lifeguard", "rescue", p.Name))
 }
 
 func (s *survey) diagnoseNamespace(namespace *corev1.Namespace) {

@@ -14,6 +14,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/observe"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/stanza"
 )
 
 // patient is one CRD, and what its objects show.
@@ -24,9 +25,14 @@ type patient struct {
 	stuck      []string
 	finalizers sets.Set[string]
 	namespaces sets.Set[string]
-	views      []string
+	// views are stored as views, and deletedViews may be.
+	views, deletedViews []string
 	// failure is why an object could not be converted.
-	failure  error
+	failure error
+	// unlistable means that the failure already stops a list.
+	unlistable bool
+	// claims is read only for a Terminating CRD that cannot convert.
+	claims   observe.Fact
 	operator observe.Fact
 	// shown means that a finding already covers the finalizers.
 	shown bool
@@ -38,11 +44,12 @@ func (p *patient) scan(ctx context.Context, clients *kube.Clients) error {
 		return nil
 	}
 	var sample *metav1.PartialObjectMetadata
-	source := kube.NewSource(clients.Metadata.Resource(p.Readable()), kube.Whole[*metav1.PartialObjectMetadata])
+	source := clients.MetadataOf(p.Readable(), metav1.NamespaceAll)
 	err := source.Paged(5000).Each(ctx, func(object *metav1.PartialObjectMetadata) {
 		sample = object
 		p.note(object)
 	})
+	p.unlistable = observe.IsConversionFailure(err)
 	// A warm cache hides a dead webhook, but a GET always reads etcd. The object is stored in one
 	// version, so of two at least one converts.
 	for _, version := range p.Served[:min(2, len(p.Served))] {
@@ -62,7 +69,10 @@ func (p *patient) scan(ctx context.Context, clients *kube.Clients) error {
 func (p *patient) note(object *metav1.PartialObjectMetadata) {
 	p.objects++
 	deleting := object.DeletionTimestamp != nil
-	if handback.MayBeStoredView(p.CRD, object) {
+	switch stored := handback.MayBeStoredView(p.CRD, object); {
+	case stored && deleting:
+		p.deletedViews = append(p.deletedViews, objects.Name(object))
+	case stored:
 		p.views = append(p.views, objects.Name(object))
 	}
 	held := finalizer.Of(object)
@@ -74,6 +84,11 @@ func (p *patient) note(object *metav1.PartialObjectMetadata) {
 		p.stuck = append(p.stuck, objects.Name(object))
 		p.namespaces.Insert(object.Namespace)
 	}
+}
+
+// awaitsRepair reports whether the CRD is being deleted, and lifeguard has yet to convert fully for it.
+func (p *patient) awaitsRepair() bool {
+	return p.Terminating && observe.IsConversionFailure(p.failure) && p.Adoption.Mode() != stanza.Full
 }
 
 // conversionCause tells failed calls apart by the API server's text, which is all that it gives.

@@ -24,6 +24,7 @@ const (
 	ReleaseStuck     Cause = "ReleaseStuck"
 	AdoptedByRequest Cause = "Adopted"
 	StoredViews      Cause = "StoredViews"
+	DeletionPaused   Cause = "DeletionPaused"
 	NotObserved      Cause = "NotObserved"
 )
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/backend"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/stanza"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -113,6 +114,8 @@ func (s *survey) addCRD(finding *Finding, p *patient, name types.NamespacedName)
 		}
 	}
 	switch {
+	case p.Adoption.Mode() == stanza.Paused:
+		// The failure is lifeguard's own doing, and has a finding of its own.
 	case p.Adoption != nil && p.failure != nil:
 		finding.fix("Lifeguard adopted it but does not answer. Start lifeguard, or", text.Command("kubectl", "lifeguard", "hand-back", p.Name))
 	case p.Adoption != nil:

@@ -17,6 +17,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/dependents"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/observe"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owned"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/rights"
 )
@@ -102,6 +103,7 @@ func (s *survey) readCRDs(ctx context.Context, clients *kube.Clients) error {
 	}
 	s.report.CRDs = len(all)
 	graph := sync.OnceValues(func() (rights.Graph, error) { return rights.ReadGraph(ctx, clients) })
+	claims := sync.OnceValue(func() *owned.ClaimOwners { return owned.ReadClaimOwners(ctx, crds.Reader{Clients: clients}) })
 	var scans []func()
 	for _, crd := range all {
 		p := &patient{CRD: crd}
@@ -109,6 +111,9 @@ func (s *survey) readCRDs(ctx context.Context, clients *kube.Clients) error {
 		scans = append(scans, s.step("the objects of "+crd.Name, func() error {
 			if err := p.scan(ctx, clients); err != nil || p.finalized == 0 && p.failure == nil {
 				return err
+			}
+			if p.awaitsRepair() {
+				p.claims = claims().OfKind(crd)
 			}
 			roles, err := graph()
 			if err != nil {

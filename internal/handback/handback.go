@@ -49,16 +49,16 @@ func Retire(ctx context.Context, clients *kube.Clients) error {
 			metav1.SetMetaDataAnnotation(&live.ObjectMeta, names.Retired, "true")
 		}),
 	)
-	// The second round catches an adoption that had already passed the fence. The wait after each
-	// lets API servers stop converting through lifeguard before the fence goes.
-	for range 2 {
+	// The second round catches an adoption that had already passed the fence. The fence goes only once
+	// no replica converts any more.
+	for _, pause := range []time.Duration{time.Second, stanza.FencedAfterHandBack} {
 		if err = errors.Join(err, everything(ctx, clients)); err != nil {
 			return err
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(time.Second):
+		case <-time.After(pause):
 		}
 	}
 	return gone(admission.ValidatingWebhookConfigurations().Delete(ctx, names.Fence, metav1.DeleteOptions{}))
@@ -67,7 +67,7 @@ func Retire(ctx context.Context, clients *kube.Clients) error {
 func everything(ctx context.Context, clients *kube.Clients) error {
 	// By metadata: the hook has seconds, and whole CRDs can be hundreds of megabytes.
 	touched, err := kube.NewSource(clients.Metadata.Resource(crds.Resource), func(crd *metav1.PartialObjectMetadata) string {
-		if metav1.HasAnnotation(crd.ObjectMeta, names.Adoption) || stanza.Owned(crd) {
+		if metav1.HasAnnotation(crd.ObjectMeta, names.Adoption) || kube.HasOurManagedFields(crd) {
 			return crd.Name
 		}
 		return ""

@@ -9,12 +9,14 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/view"
 )
 
 // MayBeStoredView judges an object as read in the storage version. While its CRD is adopted, any
-// object of an older version reads as a view, but only one that is being deleted can be stored as one.
+// object of an older version reads as a view of that adoption, but only one that is being deleted can
+// be stored as one.
 func MayBeStoredView(crd *crds.CRD, object metav1.Object) bool {
-	return object.GetAnnotations()[names.Original] != "" && (crd.Adoption == nil || object.GetDeletionTimestamp() != nil)
+	return object.GetAnnotations()[names.Original] != "" && (!view.IsViewIn(object, crd.AdoptionID()) || object.GetDeletionTimestamp() != nil)
 }
 
 // StoredViews names the objects that their operator would find as views after a hand-back.
@@ -23,7 +25,7 @@ func StoredViews(ctx context.Context, clients *kube.Clients, crd *crds.CRD) (vie
 		// Everything is stored in the storage version, which never takes a view.
 		return nil, nil
 	}
-	source := kube.NewSource(clients.Metadata.Resource(crd.Readable()), kube.Whole[*metav1.PartialObjectMetadata])
+	source := clients.MetadataOf(crd.Readable(), metav1.NamespaceAll)
 	err = source.Each(ctx, func(object *metav1.PartialObjectMetadata) {
 		if MayBeStoredView(crd, object) {
 			views = append(views, objects.Name(object))

@@ -103,8 +103,30 @@ func (i *Inventory) Guarded(cfg *config.Config, own release.ID) Guarded {
 
 func namespacesOf(removal *dependents.Removal) []string {
 	namespaces := []string{removal.Release.Namespace}
-	for _, account := range removal.Accounts {
-		namespaces = append(namespaces, account.Namespace)
+	for _, workload := range removal.Workloads {
+		namespaces = append(namespaces, workload.Account.Namespace)
 	}
 	return namespaces
+}
+
+// Touches reports whether deleting the objects of a manifest might harm a custom resource, whichever
+// release the live objects name.
+func (i *Inventory) Touches(id release.ID, manifest []release.Object, cfg *config.Config) bool {
+	removal := dependents.NewRemoval(id)
+	removal.Ships = func(*crds.CRD) bool { return true }
+	for _, object := range manifest {
+		switch object.GroupKind {
+		case release.CRDKind:
+			removal.CRDs.Insert(object.Name)
+		case release.ServiceKind:
+			removal.Services.Insert(object.NamespacedName())
+		}
+	}
+	listed := sets.New(manifest...)
+	for _, workload := range i.Workloads() {
+		if listed.Has(workload.Object()) {
+			removal.Workloads = append(removal.Workloads, workload)
+		}
+	}
+	return len(removal.Stakes(i.CRDs.All(), i.Graph(), cfg)) > 0
 }

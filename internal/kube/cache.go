@@ -94,9 +94,9 @@ func (f *follower[T]) Watch(options metav1.ListOptions) (watch.Interface, error)
 
 func (f *follower[T]) ListWithContext(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	listed := map[string]T{}
-	version, err := f.pages(ctx, func(object metav1.Object) { listed[keyOf(object)] = f.summarise(object) })
+	last, err := f.pages(ctx, func(object metav1.Object) { listed[keyOf(object)] = f.summarise(object) }, never)
 	f.listed = listed
-	return &internalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, err
+	return &internalversion.List{ListMeta: last}, err
 }
 
 func (f *follower[T]) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {

@@ -4,6 +4,7 @@ package kube
 
 import (
 	"fmt"
+	"net/http"
 
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +37,7 @@ func Connect(config *rest.Config) (*Clients, error) {
 	// A verdict has a deadline. Parallel and the API server's own fairness bound the load instead.
 	config.QPS = -1
 	config.WarningHandler = rest.NoWarnings{}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return meteredTransport{next} })
 	pool, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("building the API client: %w", err)

@@ -38,3 +38,16 @@ func Edit[O runtime.Object](ctx context.Context, c Editable[O], name string, cha
 	})
 	return written, err
 }
+
+// RetryUntilDone calls try until it succeeds or ctx ends. It returns the last failure, and not the
+// end of ctx, which hides the cause.
+func RetryUntilDone(ctx context.Context, try func() error) error {
+	var last error
+	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		if err := try(); err == nil || last == nil || ctx.Err() == nil {
+			last = err
+		}
+		return last == nil, nil
+	})
+	return last
+}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -23,7 +24,9 @@ type Source[T any] struct {
 	list      func(context.Context, metav1.ListOptions) (runtime.Object, error)
 	watch     func(context.Context, metav1.ListOptions) (watch.Interface, error)
 	summarise func(metav1.Object) T
-	options   metav1.ListOptions
+	// options are those of the first page. Later ones hold up to maxLimit objects.
+	options  metav1.ListOptions
+	maxLimit int64
 }
 
 // NewSource reads through a typed, dynamic or metadata client.
@@ -33,11 +36,17 @@ func NewSource[O metav1.Object, L runtime.Object, T any](c client[L], summarise 
 		watch:     c.Watch,
 		summarise: func(object metav1.Object) T { return summarise(object.(O)) },
 		options:   metav1.ListOptions{Limit: 500},
+		maxLimit:  500,
 	}
 }
 
 // Whole is the summary that keeps the object.
 func Whole[O any](object O) O { return object }
+
+// MetadataOf is the metadata of a resource's objects in a namespace, or in all for "".
+func (c *Clients) MetadataOf(resource schema.GroupVersionResource, namespace string) Source[*metav1.PartialObjectMetadata] {
+	return NewSource(c.Metadata.Resource(resource).Namespace(namespace), Whole[*metav1.PartialObjectMetadata])
+}
 
 // Labelled narrows the source by a label selector.
 func (s Source[T]) Labelled(selector string) Source[T] {
@@ -51,8 +60,14 @@ func (s Source[T]) Named(name string) Source[T] {
 	return s
 }
 
-// Paged sets how many whole objects are in memory at once.
+// Paged sets how many objects a page holds at most. A page of large objects holds fewer.
 func (s Source[T]) Paged(size int64) Source[T] {
+	s.options.Limit, s.maxLimit = size, size
+	return s
+}
+
+// FirstPage sets the size of the first page alone, for a reader that may need no more.
+func (s Source[T]) FirstPage(size int64) Source[T] {
 	s.options.Limit = size
 	return s
 }
@@ -66,16 +81,25 @@ func (s Source[T]) List(ctx context.Context) ([]T, error) {
 
 // Each reads the collection live and keeps nothing.
 func (s Source[T]) Each(ctx context.Context, visit func(T)) error {
-	_, err := s.pages(ctx, func(object metav1.Object) { visit(s.summarise(object)) })
+	_, err := s.Until(ctx, visit, never)
 	return err
 }
 
-func (s Source[T]) pages(ctx context.Context, visit func(metav1.Object)) (resourceVersion string, err error) {
+// Until is Each, but ends after the first page at which enough holds. It reports whether pages were left.
+func (s Source[T]) Until(ctx context.Context, visit func(T), enough func() bool) (more bool, err error) {
+	last, err := s.pages(ctx, func(object metav1.Object) { visit(s.summarise(object)) }, enough)
+	return last.Continue != "", err
+}
+
+func never() bool { return false }
+
+// pages returns the metadata of the last page that it read.
+func (s Source[T]) pages(ctx context.Context, visit func(metav1.Object), enough func() bool) (metav1.ListMeta, error) {
 	options := s.options
 	for {
-		page, err := s.list(ctx, options)
+		page, nextLimit, err := s.readPage(ctx, options)
 		if err != nil {
-			return "", err
+			return metav1.ListMeta{}, err
 		}
 		// With allocation, so that a kept item does not pin its whole page.
 		err = meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
@@ -83,12 +107,13 @@ func (s Source[T]) pages(ctx context.Context, visit func(metav1.Object)) (resour
 			return nil
 		})
 		if err != nil {
-			return "", err
+			return metav1.ListMeta{}, err
 		}
 		list := page.(metav1.ListInterface)
-		if options.Continue = list.GetContinue(); options.Continue == "" {
-			return list.GetResourceVersion(), nil
+		if list.GetContinue() == "" || enough() {
+			return metav1.ListMeta{ResourceVersion: list.GetResourceVersion(), Continue: list.GetContinue()}, nil
 		}
+		options.Continue, options.Limit = list.GetContinue(), nextLimit
 	}
 }
 

@@ -25,6 +25,8 @@ const (
 const (
 	Adoption = "crd-lifeguard.io/adoption"
 	Original = "crd-lifeguard.io/original"
+	// Rescue asks the server to convert for a CRD, for as long as the plugin keeps changing its value.
+	Rescue   = "crd-lifeguard.io/rescue"
 	Retired  = "crd-lifeguard.io/retired"
 	Format   = "crd-lifeguard.io/format"
 	Snapshot = "crd-lifeguard.io/snapshot"

@@ -25,23 +25,27 @@ type Object = unstructured.Unstructured
 // ErrOutOfReach means that only a view without its original can be read.
 var ErrOutOfReach = errors.New("its original is too large for a view and cannot be read in its own version")
 
-// Client works on the objects of one CRD.
+// Client works on the objects of one kind.
 type Client struct {
 	Dynamic dynamic.Interface
-	CRD     *crds.CRD
+	// CRD is nil for a kind that no CRD defines. Resource then says where its objects are.
+	CRD      *crds.CRD
+	Resource schema.GroupVersionResource
 }
 
 // Name is "namespace/name", or the name alone.
 func Name(object metav1.Object) string { return text.Name(object.GetNamespace(), object.GetName()) }
 
-// Source is the objects in one version. A page of the largest possible objects is 150 MB, but real
-// ones are a thousandth of that.
+// Source is the objects in one version.
 func (c Client) Source(resource schema.GroupVersionResource) kube.Source[*Object] {
-	return kube.NewSource(c.Dynamic.Resource(resource), kube.Whole[*Object]).Paged(100)
+	return kube.NewSource(c.Dynamic.Resource(resource), kube.Whole[*Object])
 }
 
 // Original returns the object that a view was made from, and any other object unchanged.
 func (c Client) Original(ctx context.Context, object *Object) (*Object, error) {
+	if c.CRD == nil {
+		return object, nil
+	}
 	restored, origin, err := Unview(object, func(o *view.Object) *view.Origin { return o.OriginIn(c.CRD.AdoptionID()) })
 	if err != nil || origin == nil || !origin.TooLarge {
 		return restored, err

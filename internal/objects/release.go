@@ -17,6 +17,9 @@ import (
 // Through returns the client for an original's own version, in which a write changes no content and
 // meets only the rules that the object already passed. If that version is not served, any will do.
 func (c Client) Through(original *Object) dynamic.ResourceInterface {
+	if c.CRD == nil {
+		return c.Dynamic.Resource(c.Resource).Namespace(original.GetNamespace())
+	}
 	resource := c.CRD.Readable()
 	if version := original.GroupVersionKind().Version; slices.Contains(c.CRD.Served, version) {
 		resource = c.CRD.At(version)

@@ -1,6 +1,8 @@
 package orphan
 
 import (
+	"time"
+
 	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/observe"
 )
@@ -11,14 +13,19 @@ const (
 	AdoptNever  = "false"
 )
 
+// RescueLife is how long the annotation of a rescue counts after its value last changed.
+const RescueLife = 30 * time.Second
+
 // State is what lifeguard makes of a CRD. The names are Event reasons and metric labels.
 type State string
 
-// Only Adopted keeps or takes the stanza, and only Unobserved leaves it as it is. In every other
-// state the stanza is its owner's.
+// Only Adopted and DeletionPaused may take the stanza, and only Unobserved leaves it as it is.
+// In every other state the stanza is its owner's.
 const (
-	Healthy         State = "Healthy"
-	Adopted         State = "Adopted"
+	Healthy State = "Healthy"
+	Adopted State = "Adopted"
+	// DeletionPaused is Adopted for a Terminating CRD whose objects would go unsaved, or take volumes along.
+	DeletionPaused  State = "DeletionPaused"
 	Unobserved      State = "Unobserved"
 	InGrace         State = "ServiceMissing"
 	Empty           State = "NoObjects"
@@ -42,7 +49,7 @@ type Observation struct {
 // Decide returns a CRD's state and the reason for it.
 func Decide(o Observation) (State, string) {
 	crd, adopted := o.CRD, o.CRD.Adoption != nil
-	forced := crd.Adopt == AdoptAlways
+	forced := crd.AdoptionRequested()
 	if !crd.Converts() {
 		return Healthy, "it needs no conversion webhook"
 	}
@@ -65,7 +72,7 @@ func Decide(o Observation) (State, string) {
 	case service.State == observe.Unobserved:
 		return Unobserved, "reading its conversion Service: " + service.Reason
 	case forced:
-		return Adopted, "its adopt annotation is true"
+		return Adopted, "a user or a rescue asks for it"
 	case !adopted && !o.GraceOver():
 		return InGrace, "its conversion Service is missing"
 	}

@@ -4,6 +4,7 @@ package orphan
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/observe"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/rights"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
 // Service reads the owner's conversion Service live. Behind a URL there is none to look at.
@@ -59,7 +61,7 @@ func Finalizing(ctx context.Context, clients *kube.Clients, graph rights.Graph, 
 	}
 	for _, sibling := range all {
 		name, found := sibling.Service()
-		if !found || sibling.Group != crd.Group || sibling.Adopt == AdoptAlways {
+		if !found || sibling.Group != crd.Group || sibling.AdoptionRequested() {
 			continue
 		}
 		if service := alive(sibling); service.State == observe.Present {
@@ -69,4 +71,16 @@ func Finalizing(ctx context.Context, clients *kube.Clients, graph rights.Graph, 
 		}
 	}
 	return observe.Fact{State: observe.Absent}
+}
+
+// ServeStoredCommand serves a version in which objects may be stored, and that is not served. It is ""
+// if there is none.
+func ServeStoredCommand(crd *crds.CRD) string {
+	for i, version := range crd.Listed {
+		if slices.Contains(crd.Stored, version) && !slices.Contains(crd.Served, version) {
+			patch := fmt.Sprintf(`[{"op":"replace","path":"/spec/versions/%d/served","value":true}]`, i)
+			return text.Command("kubectl", "patch", "crd/"+crd.Name, "--type=json", "-p", patch)
+		}
+	}
+	return ""
 }

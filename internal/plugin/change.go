@@ -15,6 +15,7 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owned"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/snapshot"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
@@ -23,6 +24,8 @@ import (
 // and a tally that goes on past failures.
 type change struct {
 	*session
+	// verb says what the command did to each object.
+	verb        string
 	yes, dryRun bool
 	answers     *bufio.Reader
 
@@ -38,6 +41,11 @@ type outcome struct {
 	Done    []string  `json:"done,omitempty"`
 	Skipped []setback `json:"skipped,omitempty"`
 	Failed  []setback `json:"failed,omitempty"`
+	// Notes are about objects that are done.
+	Notes []setback `json:"notes,omitempty"`
+	// Owned is what the removed objects own, and Unobserved the kinds that could not be searched for it.
+	Owned      []string    `json:"owned,omitempty"`
+	Unobserved []owned.Gap `json:"unobserved,omitempty"`
 }
 
 type setback struct {
@@ -55,7 +63,7 @@ var errStop = errors.New("stopped before any change")
 
 // changing makes cmd run a change. What it did to the objects is then reported with the verb.
 func (s *session) changing(cmd *cobra.Command, verb string, run func(context.Context, *change, []string) error) *cobra.Command {
-	c := &change{session: s, outcome: outcome{Plan: []string{}}}
+	c := &change{session: s, verb: verb, outcome: outcome{Plan: []string{}}}
 	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "Do not ask")
 	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "Show the plan and change nothing")
 	cmd.RunE = s.run(func(ctx context.Context, args []string) error {
@@ -70,7 +78,7 @@ func (s *session) changing(cmd *cobra.Command, verb string, run func(context.Con
 		if err == nil && len(c.outcome.Failed) > 0 {
 			err = exitProblem
 		}
-		return errors.Join(s.emit(&c.outcome, func() { c.showOutcome(verb) }), err)
+		return errors.Join(s.emit(&c.outcome, c.showOutcome), err)
 	})
 	return cmd
 }
@@ -152,7 +160,13 @@ func (c *change) record(object string, err error) {
 	}
 }
 
-func (c *change) showOutcome(verb string) {
+func (c *change) note(object, remark string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.outcome.Notes = append(c.outcome.Notes, setback{object, remark})
+}
+
+func (c *change) showOutcome() {
 	const shown = 10
 	list := func(colour, mark string, all []setback) {
 		for _, item := range all[:min(len(all), shown)] {
@@ -162,10 +176,11 @@ func (c *change) showOutcome(verb string) {
 			c.wrap(colour, mark, "  ", fmt.Sprintf("and %d more; -o json lists all", len(all)-shown))
 		}
 	}
+	list(yellow, "! ", c.outcome.Notes)
 	list(yellow, "- ", c.outcome.Skipped)
 	list(red, "✗ ", c.outcome.Failed)
 	if c.outcome.Applied {
-		c.say("%s %d, skipped %d, failed %d.", verb, len(c.outcome.Done), len(c.outcome.Skipped), len(c.outcome.Failed))
+		c.say("%s %d, skipped %d, failed %d.", c.verb, len(c.outcome.Done), len(c.outcome.Skipped), len(c.outcome.Failed))
 	}
 }
 

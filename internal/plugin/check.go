@@ -11,6 +11,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/observe"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/verdict"
 )
 
@@ -23,6 +24,8 @@ type checked struct {
 	Overridden bool           `json:"overridden,omitempty"`
 	Resources  []checkedStake `json:"resources,omitempty"`
 	Messages   []string       `json:"messages,omitempty"`
+
+	advice []text.Advice
 }
 
 type checkedStake struct {
@@ -105,12 +108,13 @@ func (s *session) judge(ctx context.Context, judge *verdict.Judge, stored releas
 func listed(*crds.CRD, string) bool { return true }
 
 func summarise(id release.ID, v *verdict.Verdict) checked {
-	result := checked{ID: id, Allowed: !v.Refused(), State: observe.Absent, Overridden: v.Overridden, Messages: v.Idle()}
+	result := checked{ID: id, Allowed: !v.Refused(), State: observe.Absent, Overridden: v.Overridden, advice: v.Idle()}
 	if v.Refused() {
-		if result.State, result.Messages = observe.Present, v.Explain(listed); v.Has(observe.Unobserved) {
+		if result.State, result.advice = observe.Present, v.Explain(listed); v.Has(observe.Unobserved) {
 			result.State = observe.Unobserved
 		}
 	}
+	result.Messages = text.Lines(result.advice)
 	for _, finding := range v.Findings {
 		result.Resources = append(result.Resources, checkedStake{CRD: finding.CRD.Name, Fact: finding.Fact, Harms: finding.Harm().Words()})
 	}
@@ -134,7 +138,7 @@ func (s *session) showChecked(results []checked) {
 		default:
 			s.wrap(green, "✓ ", "  ", result.String()+": uninstall allowed; it looks after no CRD")
 		}
-		s.explain("  ", result.Messages)
+		s.explain("  ", result.advice)
 	}
 }
 

@@ -6,125 +6,175 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/view"
 )
 
-// ownersFirst splits objects into waves, so that an owner exists before what it owns.
-func ownersFirst(waiting []*objects.Object) (waves [][]*objects.Object) {
-	// No real chain of owners is this long, so what is left then is a cycle.
-	const deepest = 16
-	for len(waiting) > 0 {
-		pending := sets.New[types.UID]()
-		for _, object := range waiting {
-			pending.Insert(object.GetUID())
-		}
-		var wave, later []*objects.Object
-		for _, object := range waiting {
-			if len(waves) < deepest && slices.ContainsFunc(object.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return pending.Has(o.UID) }) {
-				later = append(later, object)
-			} else {
-				wave = append(wave, object)
-			}
-		}
-		waves, waiting = append(waves, wave), later
-	}
-	return waves
-}
-
 // creator creates saved objects again.
 type creator struct {
-	*session
-	mapper     meta.RESTMapper
+	*change
+	restoreOptions
+	saved  savedObjects
+	mapper meta.RESTMapper
+
 	mappings   sync.Map // GroupVersionKind to func() (*meta.RESTMapping, error)
-	withStatus bool
+	converters sync.Map // CRD name to func() (*view.Converter, error)
+	// newCRDs are those of this restore, which the mapper may not know yet.
+	newCRDs sync.Map // GroupKind to *crds.CRD
+	failed  sync.Map // *objects.Object to true
+}
+
+// kindClient reaches the objects of one kind in one namespace.
+type kindClient struct {
+	Dynamic  dynamic.ResourceInterface
+	Resource schema.GroupResource
 }
 
 // client looks a kind up once: each miss makes the mapper fetch all of discovery again.
-func (c *creator) client(kind schema.GroupVersionKind, namespace string) (dynamic.ResourceInterface, error) {
+func (c *creator) client(kind schema.GroupVersionKind, namespace string) (kindClient, error) {
+	at := func(resource schema.GroupVersionResource, namespaced bool) kindClient {
+		if !namespaced {
+			return kindClient{c.clients.Dynamic.Resource(resource), resource.GroupResource()}
+		}
+		return kindClient{c.clients.Dynamic.Resource(resource).Namespace(cmp.Or(namespace, c.namespace)), resource.GroupResource()}
+	}
+	if found, ok := c.newCRDs.Load(kind.GroupKind()); ok {
+		crd := found.(*crds.CRD)
+		return at(crd.At(kind.Version), crd.Namespaced), nil
+	}
 	lookUp, _ := c.mappings.LoadOrStore(kind, sync.OnceValues(func() (*meta.RESTMapping, error) {
 		return c.mapper.RESTMapping(kind.GroupKind(), kind.Version)
 	}))
 	mapping, err := lookUp.(func() (*meta.RESTMapping, error))()
 	if err != nil {
-		return nil, fmt.Errorf("install its CRD first: %w", err)
+		return kindClient{}, fmt.Errorf("install its CRD first: %w", err)
 	}
-	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
-		return c.clients.Dynamic.Resource(mapping.Resource), nil
+	return at(mapping.Resource, mapping.Scope.Name() == meta.RESTScopeNameNamespace), nil
+}
+
+// restore creates one object, and records how that went.
+func (c *creator) restore(ctx context.Context, saved *objects.Object) {
+	err := c.create(ctx, saved)
+	failed := err != nil && !errors.As(err, new(skip))
+	if !failed && identity(saved).GroupKind == release.CRDKind {
+		if waitErr := c.awaitEstablished(ctx, saved.GetName()); waitErr != nil {
+			err, failed = waitErr, true
+		}
 	}
-	return c.clients.Dynamic.Resource(mapping.Resource).Namespace(cmp.Or(namespace, c.namespace)), nil
+	if failed {
+		c.failed.Store(saved, true)
+	}
+	c.record(ref(saved), err)
 }
 
 func (c *creator) create(ctx context.Context, saved *objects.Object) error {
-	// A backup made by another tool during an adoption holds views.
-	original, origin, err := objects.Unview(saved, (*view.Object).Origin)
+	original, err := c.original(ctx, saved)
 	if err != nil {
 		return err
-	}
-	if origin != nil && origin.TooLarge {
-		return errors.New("it is a view without its original, and would be created incomplete")
 	}
 	client, err := c.client(original.GroupVersionKind(), original.GetNamespace())
 	if err != nil {
 		return err
 	}
-	object := &objects.Object{Object: maps.Clone(original.Object)}
-	object.Object["metadata"] = map[string]any{"name": original.GetName()}
-	object.SetLabels(original.GetLabels())
-	object.SetAnnotations(original.GetAnnotations())
-	owners, err := c.livingOwners(ctx, original)
+	owners, gone, err := c.livingOwners(ctx, original)
 	if err != nil {
 		return err
 	}
+	if c.isRemade(original) {
+		if err := c.keep(ctx, client, original, owners); !apierrors.IsNotFound(err) {
+			return err
+		}
+		return skip("its controller makes such objects again")
+	}
+	object := &objects.Object{Object: maps.Clone(original.Object)}
+	delete(object.Object, "metadata")
+	object.SetName(original.GetName())
+	object.SetGenerateName(original.GetGenerateName())
+	object.SetLabels(original.GetLabels())
+	object.SetAnnotations(original.GetAnnotations())
 	object.SetOwnerReferences(owners)
 
 	// Strict, so that a field which the CRD has dropped since is an error and not a silent loss.
-	created, err := client.Create(ctx, object, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+	created, err := client.Dynamic.Create(ctx, object, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
 	if apierrors.IsAlreadyExists(err) {
-		if live, err := client.Get(ctx, object.GetName(), metav1.GetOptions{}); err == nil && live.GetDeletionTimestamp() != nil {
-			return errors.New("an object of this name is still being deleted; run the command again when it is gone")
-		}
-		return skip("it exists already")
+		return c.keep(ctx, client, original, owners)
 	}
-	if err != nil || !c.withStatus || object.Object["status"] == nil {
+	if err != nil {
 		return err
 	}
-	created.Object["status"] = object.Object["status"]
-	// Without a status subresource the create has stored the status already.
-	if _, err := client.UpdateStatus(ctx, created, metav1.UpdateOptions{}); err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("created, but without its status: %w", err)
+	if len(gone) > 0 {
+		c.note(ref(saved), "it was created without its owner "+text.And(gone)+", which no longer exists")
+	}
+	if !c.withStatus {
+		return nil
+	}
+	return restoreStatus(ctx, client.Dynamic, created, original)
+}
+
+// original turns a view, as another tool's backup holds them, into its original.
+func (c *creator) original(ctx context.Context, object *objects.Object) (*objects.Object, error) {
+	if object.GetAnnotations()[names.Original] == "" {
+		return object, nil
+	}
+	original, err := unview(object)
+	if err != nil {
+		return nil, err
+	}
+	client, err := c.client(original.GroupVersionKind(), original.GetNamespace())
+	if err != nil {
+		return nil, err
+	}
+	crdName := client.Resource.String()
+	load, _ := c.converters.LoadOrStore(crdName, sync.OnceValues(func() (*view.Converter, error) { return c.converter(ctx, crdName) }))
+	converter, err := load.(func() (*view.Converter, error))()
+	if err != nil {
+		return nil, err
+	}
+	if !c.discardEdits && !objects.IsViewOf(object, original, converter) {
+		return nil, errEditedView
+	}
+	// The original may itself have been stored as a view.
+	return c.original(ctx, original)
+}
+
+func restoreStatus(ctx context.Context, client dynamic.ResourceInterface, written, saved *objects.Object) error {
+	if saved.Object["status"] == nil {
+		return nil
+	}
+	written.Object["status"] = saved.Object["status"]
+	// Without a status subresource the first write has stored the status already.
+	if _, err := client.UpdateStatus(ctx, written, metav1.UpdateOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("written, but without its status: %w", err)
 	}
 	return nil
 }
 
-// livingOwners points each owner reference at today's object of that name, and drops those that have
-// none. With a stale one the garbage collector would delete the object at once.
-func (c *creator) livingOwners(ctx context.Context, object *objects.Object) (living []metav1.OwnerReference, err error) {
-	for _, reference := range object.GetOwnerReferences() {
-		client, err := c.client(schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind), object.GetNamespace())
-		var owner *objects.Object
-		if err == nil {
-			owner, err = client.Get(ctx, reference.Name, metav1.GetOptions{})
+// awaitEstablished waits until the objects of a CRD can be created.
+func (c *creator) awaitEstablished(ctx context.Context, name string) error {
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		crd, err := c.reader().Get(ctx, name)
+		if err != nil || !crd.Established {
+			return false, err
 		}
-		switch {
-		case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
-		case err != nil:
-			return nil, fmt.Errorf("reading its owner: %w", err)
-		case owner.GetDeletionTimestamp() == nil:
-			reference.UID = owner.GetUID()
-			living = append(living, reference)
-		}
+		c.newCRDs.Store(crd.GroupKind(), crd)
+		return true, nil
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for it to be established: %w", err)
 	}
-	return living, nil
+	return nil
 }

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/dependents"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/observe"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owned"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/verdict"
@@ -25,17 +27,21 @@ func (s *session) drainCommand() *cobra.Command {
 		Long: `Save the custom resources that depend on a release, delete them, and wait until
 the operator has cleaned up after them. The release can then be uninstalled.
 
-The operator may destroy whatever the objects stand for. The backup brings back
-only the objects.`,
+What the objects own goes with them, and is saved too. The operator may destroy
+whatever they stand for. The backup brings back only objects, never a volume's
+data.`,
 		Example:           "  kubectl lifeguard drain policy-controller -n cosign-system --dry-run\n  kubectl lifeguard drain policy-controller -n cosign-system",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: s.complete(s.releaseNames),
 	}
 	timeout := cmd.Flags().Duration("timeout", 5*time.Minute, "How long to wait for the operator")
-	return s.changing(cmd, "Deleted", func(ctx context.Context, c *change, args []string) error { return c.drain(ctx, args[0], *timeout) })
+	ignoreUnobserved := addIgnoreUnobserved(cmd)
+	return s.changing(cmd, "Deleted", func(ctx context.Context, c *change, args []string) error {
+		return c.drain(ctx, args[0], *timeout, &family{change: c, roots: owned.Roots{}, ignoreUnobserved: *ignoreUnobserved})
+	})
 }
 
-func (c *change) drain(ctx context.Context, name string, timeout time.Duration) error {
+func (c *change) drain(ctx context.Context, name string, timeout time.Duration, family *family) error {
 	stored, err := c.findRelease(ctx, release.ID{Namespace: c.namespace, Name: name})
 	if err != nil {
 		return err
@@ -56,22 +62,34 @@ func (c *change) drain(ctx context.Context, name string, timeout time.Duration) 
 	if !v.Refused() {
 		return c.stop("Nothing depends on %s, so it can be uninstalled.", id)
 	}
+	if len(v.TakenOverBy) > 0 {
+		c.explain("", v.Explain(listed))
+		return fmt.Errorf("these objects depend on release %s by now, so none was deleted", v.TakenOverBy[0])
+	}
 	findings := slices.DeleteFunc(v.Findings, func(f dependents.Finding) bool { return f.State != observe.Present })
-	c.planDrain(findings)
+	for _, finding := range findings {
+		for _, dependent := range finding.Dependents {
+			family.roots[dependent.UID] = dependent.Namespace
+		}
+	}
+	if family.crds, err = judge.CRDs(); err != nil {
+		return err
+	}
+	if err := family.find(ctx); err != nil {
+		return err
+	}
+	c.planDrain(findings, family.children)
+	family.warnOfVolumes(ctx, family.children)
 	if err := c.confirm(ctx); err != nil {
 		return err
 	}
-
-	targets, err := c.readDependents(ctx, findings)
-	if err == nil {
-		err = c.backUp("drain", savedOf(targets))
-	}
+	targets, err := c.saveDependents(ctx, findings, family)
 	if err != nil {
 		return err
 	}
 	// Owners go first, or their controllers would make the others again.
-	for _, owned := range []bool{false, true} {
-		wave := slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return len(t.saved.GetOwnerReferences()) > 0 != owned })
+	for _, hasOwner := range []bool{false, true} {
+		wave := slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return len(t.saved.GetOwnerReferences()) > 0 != hasOwner })
 		c.removeEach(ctx, wave, func(t target, live *objects.Object) error { return t.deleteExactly(ctx, live) })
 	}
 	if len(c.outcome.Failed) > 0 {
@@ -80,7 +98,27 @@ func (c *change) drain(ctx context.Context, name string, timeout time.Duration) 
 	return c.awaitDrained(ctx, timeout, stored.KeptAs(), func() *verdict.Verdict { _, v := c.judge(ctx, judge, stored, true); return v })
 }
 
-func (c *change) planDrain(findings []dependents.Finding) {
+// saveDependents writes the backup, and returns the dependents that are in it.
+func (c *change) saveDependents(ctx context.Context, findings []dependents.Finding, family *family) ([]target, error) {
+	if err := family.findAgain(ctx, true); err != nil {
+		return nil, err
+	}
+	targets, err := c.readDependents(ctx, findings)
+	if err != nil {
+		return nil, err
+	}
+	if len(c.outcome.Failed) > 0 {
+		// Deleting the others could take it along, if one of them owns it.
+		return nil, errors.New("not every dependent can be saved, so none was deleted")
+	}
+	children, err := family.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return targets, c.backUp("drain", savedOf(slices.Concat(targets, children)))
+}
+
+func (c *change) planDrain(findings []dependents.Finding, children []owned.Child) {
 	c.plan("Save the objects below in a file in this folder.")
 	managers := sets.New[string]()
 	for _, finding := range findings {
@@ -91,6 +129,9 @@ func (c *change) planDrain(findings []dependents.Finding) {
 			}
 		}
 		c.plan("Delete %s: %s", text.Count(len(all), finding.CRD.Kind+" object"), text.Few(all))
+	}
+	if len(children) > 0 {
+		c.plan("Kubernetes then deletes what they own: %s.", describe(children))
 	}
 	c.plan("Wait for the operator to clean up after them.")
 	c.wrap(yellow, "Warning: ", "", "the operator may destroy what these objects stand for, such as volumes, databases or cloud resources. The backup cannot bring those back.")

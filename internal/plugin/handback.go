@@ -83,7 +83,7 @@ func (c *change) handBack(ctx context.Context, named []string) error {
 		return err
 	}
 	for i, crd := range pending {
-		err := c.setAdopt(ctx, crd, switches[i])
+		err := c.annotateCRD(ctx, crd, names.Adopt, switches[i])
 		if err == nil {
 			err = stanza.HandBack(ctx, c.clients.CRDs, crd.Name)
 		}
@@ -124,14 +124,11 @@ func (c *change) warnOfViews(ctx context.Context, crd *crds.CRD) {
 	}
 }
 
-// setAdopt sets a CRD's adoption switch, or removes it for "".
-func (c *change) setAdopt(ctx context.Context, crd *crds.CRD, value string) error {
-	if value == crd.Adopt {
-		return nil
-	}
-	annotations := map[string]*string{names.Adopt: &value}
+// annotateCRD sets an annotation, or removes it for "".
+func (c *change) annotateCRD(ctx context.Context, crd *crds.CRD, key, value string) error {
+	annotations := map[string]*string{key: &value}
 	if value == "" {
-		annotations[names.Adopt] = nil
+		annotations[key] = nil
 	}
 	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": crd.UID, "annotations": annotations}})
 	if err == nil {

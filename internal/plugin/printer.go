@@ -81,13 +81,12 @@ func (p *printer) command(indent, command string) {
 }
 
 // explain writes the lines of a verdict, which the server sends as warnings.
-func (p *printer) explain(indent string, lines []string) {
+func (p *printer) explain(indent string, lines []text.Advice) {
 	for _, line := range lines {
-		purpose, command, found := strings.Cut(line, ": ")
-		if found && (strings.HasPrefix(command, "kubectl ") || strings.HasPrefix(command, "helm ")) {
-			p.advise(indent, purpose, command)
+		if line.Command == "" {
+			p.wrap("", indent, indent, line.Text)
 		} else {
-			p.wrap("", indent, indent, line)
+			p.advise(indent, line.Text, line.Command)
 		}
 	}
 }

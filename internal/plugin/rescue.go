@@ -8,17 +8,14 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/dependents"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/finalizer"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owned"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -30,83 +27,129 @@ func (s *session) rescueCommand() *cobra.Command {
 a dead conversion, dead admission webhooks that match them, and the finalizers
 of the operator that is gone. Objects that you name are deleted too.
 
-Other objects and other controllers' finalizers stay. It refuses while the
-operator runs. It needs lifeguard's server only if the objects cannot be read.`,
+What the objects own, such as volume claims, is saved and kept. Other objects
+and other controllers' finalizers stay. It refuses while the operator may run.
+It needs lifeguard's server only if the objects need converting.`,
 		Example: "  kubectl lifeguard rescue clusterimagepolicies.policy.sigstore.dev\n" +
 			"  kubectl lifeguard rescue widgets.example.com --finalizer cleanup",
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: s.complete(s.crdNames),
 	}
-	extra := cmd.Flags().StringSlice("finalizer", nil, "A finalizer of the gone operator that is not named after its API group")
+	r := &rescue{}
+	cmd.Flags().StringSliceVar(&r.extra, "finalizer", nil, "A finalizer of the gone operator that is not named after its API group")
+	cmd.Flags().BoolVar(&r.cascade, "cascade", false, "Let Kubernetes delete what the objects own, volume claims too")
+	cmd.Flags().StringSliceVar(&r.notOperators, notOperatorFlag, nil, "A workload that may write the objects but is not their operator, as KIND/NAMESPACE/NAME")
+	ignoreUnobserved := addIgnoreUnobserved(cmd)
 	return s.changing(cmd, "Cleared", func(ctx context.Context, c *change, args []string) error {
-		if i := slices.IndexFunc(*extra, func(name string) bool { return !finalizer.IsControllers(name) }); i >= 0 {
-			return fmt.Errorf("%s is Kubernetes' own finalizer, and is never removed", (*extra)[i])
+		if i := slices.IndexFunc(r.extra, func(name string) bool { return !finalizer.IsControllers(name) }); i >= 0 {
+			return fmt.Errorf("%s is Kubernetes' own finalizer, and is never removed", r.extra[i])
 		}
-		return (&rescue{change: c, named: args[1:], extra: *extra}).run(ctx, args[0])
+		r.change, r.named, r.ignoreUnobserved = c, args[1:], *ignoreUnobserved
+		return r.run(ctx, args[0])
 	})
 }
 
 type rescue struct {
 	*change
-	named, extra []string
+	named, extra, notOperators []string
+	cascade, ignoreUnobserved  bool
 
 	config     *config.Config
 	crd        *crds.CRD
+	crds       []*crds.CRD
 	namespaces map[string]*metav1.PartialObjectMetadata
+	// stopRequesting ends the request that the server convert for the CRD. It is nil if there is none.
+	stopRequesting func()
 }
 
-func (r *rescue) run(ctx context.Context, name string) (err error) {
+func (r *rescue) run(ctx context.Context, name string) error {
+	if err := r.survey(ctx, name); err != nil {
+		return err
+	}
+	defer r.endRequest(ctx)
+	targets, err := r.readOrAdopt(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.requireTargets(targets); err != nil {
+		return err
+	}
+	if err := r.requireOperatorGone(ctx, targets); err != nil {
+		return err
+	}
+	blockers, err := r.deadWebhooks(ctx, targets)
+	if err != nil {
+		return err
+	}
+	if r.crds, err = crds.Source(r.clients).List(ctx); err != nil {
+		return fmt.Errorf("listing CRDs: %w", err)
+	}
+	family := &family{change: r.change, crds: r.crds, roots: r.roots(targets), ignoreUnobserved: r.ignoreUnobserved}
+	if len(family.roots) == 0 && len(blockers) == 0 {
+		r.adviseOnFinalizers(targets)
+		return exitProblem
+	}
+	if err := family.find(ctx); err != nil {
+		return err
+	}
+	family.warnOfVolumes(ctx, r.planRescue(targets, family.children, blockers))
+	r.adviseOnFinalizers(targets)
+	if err := r.confirm(ctx); err != nil {
+		return err
+	}
+	return r.carryOut(ctx, targets, family, blockers)
+}
+
+// survey reads what the rescue rests on, and stops it if the operator runs.
+func (r *rescue) survey(ctx context.Context, name string) (err error) {
 	if r.crd, err = r.reader().Get(ctx, name); err != nil {
 		return err
 	}
 	if r.config, _, err = r.serverConfig(ctx); err != nil {
 		return err
 	}
-	if err := r.requireOperatorGone(ctx); err != nil {
-		return err
-	}
 	r.namespaces = map[string]*metav1.PartialObjectMetadata{}
-	if r.crd.Namespaced {
-		client := r.clients.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))
-		err := kube.NewSource(client, kube.Whole[*metav1.PartialObjectMetadata]).Each(ctx, func(n *metav1.PartialObjectMetadata) { r.namespaces[n.Name] = n })
-		if err != nil {
-			return fmt.Errorf("listing Namespaces: %w", err)
-		}
+	source := r.clients.MetadataOf(corev1.SchemeGroupVersion.WithResource("namespaces"), metav1.NamespaceAll)
+	if err := source.Each(ctx, func(n *metav1.PartialObjectMetadata) { r.namespaces[n.Name] = n }); err != nil {
+		return fmt.Errorf("listing Namespaces: %w", err)
 	}
-	// An adoption on request must not outlast the rescue, or it would fight a reinstalled operator.
-	adopt := r.crd.Adopt
-	defer func() {
-		if restoreErr := r.setAdopt(context.WithoutCancel(ctx), r.crd, adopt); restoreErr != nil && !apierrors.IsNotFound(restoreErr) {
-			r.record("crd "+name, fmt.Errorf("resetting %s: %w", names.Adopt, restoreErr))
-		}
-	}()
-	targets, err := r.readOrAdopt(ctx)
-	if err != nil {
+	return r.requireOperatorGone(ctx, nil)
+}
+
+func (r *rescue) carryOut(ctx context.Context, targets []target, family *family, blockers []blocker) error {
+	if err := family.findAgain(ctx, r.cascade); err != nil {
 		return err
 	}
-	if len(targets) == 0 {
-		return r.stop("There is nothing to rescue: no object of %s is being deleted, or has a name that you gave.", name)
-	}
-	blockers, err := r.deadWebhooks(ctx, targets)
+	children, err := family.read(ctx)
 	if err != nil {
-		return err
-	}
-	if !r.planRescue(targets, blockers) {
-		return exitProblem
-	}
-	if err := r.confirm(ctx); err != nil {
 		return err
 	}
 	// The question may have stood for a while.
-	if err := r.requireOperatorGone(ctx); err != nil {
+	if err := r.requireOperatorGone(ctx, targets); err != nil {
 		return err
 	}
-	if err := errors.Join(r.backUp("rescue", savedOf(targets)), r.backUpWebhooks(blockers)); err != nil {
+	if err := errors.Join(r.backUp("rescue", savedOf(slices.Concat(targets, children))), r.backUpWebhooks(blockers)); err != nil {
 		return err
 	}
 	r.removeWebhooks(ctx, blockers)
-	r.removeEach(ctx, targets, func(t target, live *objects.Object) error { return r.free(ctx, t, live) })
-	return nil
+	blocked := r.detach(ctx, family.roots, children)
+	var ready []target
+	for _, t := range targets {
+		if err := blocked[t.saved.GetUID()]; err != nil {
+			r.record(ref(t.saved), err)
+		} else {
+			ready = append(ready, t)
+		}
+	}
+	if r.stalled(targets) && len(ready) < len(targets) {
+		return fmt.Errorf("freeing any object could let the deletion of %s take them all, so none was freed", r.crd.Name)
+	}
+	return r.freeAll(ctx, ready)
+}
+
+func (r *rescue) namespaceGoes(name string) bool {
+	namespace := r.namespaces[name]
+	return namespace != nil && namespace.DeletionTimestamp != nil
 }
 
 // doomed reports whether an object is being deleted, or would be if its controller could get to it.
@@ -114,9 +157,41 @@ func (r *rescue) doomed(object metav1.Object) bool {
 	if len(r.named) > 0 {
 		return slices.Contains(r.named, object.GetName()) && (!r.crd.Namespaced || object.GetNamespace() == r.namespace)
 	}
-	namespace := r.namespaces[object.GetNamespace()]
 	return (r.scope == "" || !r.crd.Namespaced || object.GetNamespace() == r.scope) &&
-		(object.GetDeletionTimestamp() != nil || r.crd.Terminating || namespace != nil && namespace.DeletionTimestamp != nil)
+		(object.GetDeletionTimestamp() != nil || r.crd.Terminating || r.namespaceGoes(object.GetNamespace()))
+}
+
+// requireTargets stops a rescue that has nothing to do, or that cannot do all that it must.
+func (r *rescue) requireTargets(targets []target) error {
+	missing := sets.New(r.named...)
+	for _, t := range targets {
+		missing.Delete(t.saved.GetName())
+	}
+	partial := len(r.named) > 0 || r.scope != "" && r.crd.Namespaced
+	switch {
+	case len(r.outcome.Failed) > 0 && (len(missing) > 0 || r.crd.Terminating):
+		return errors.New("not every object can be saved, so nothing was removed")
+	case len(missing) > 0 && r.crd.Namespaced:
+		return fmt.Errorf("%s has no object %s in namespace %s, so nothing was removed", r.crd.Name, text.And(sets.List(missing)), r.namespace)
+	case len(missing) > 0:
+		return fmt.Errorf("%s has no object %s, so nothing was removed", r.crd.Name, text.And(sets.List(missing)))
+	case len(targets) == 0:
+		return r.stop("There is nothing to rescue: no object of %s is being deleted.", r.crd.Name)
+	case partial && r.stalled(targets):
+		return fmt.Errorf("freeing some objects could let the deletion of %s take them all; run the command without names and -n", r.crd.Name)
+	}
+	return nil
+}
+
+// roots are the targets that the rescue lets go, or brings a step nearer to it.
+func (r *rescue) roots(targets []target) owned.Roots {
+	roots := owned.Roots{}
+	for _, t := range targets {
+		if t.saved.GetDeletionTimestamp() == nil || len(r.operators(t.saved)) > 0 {
+			roots[t.saved.GetUID()] = t.saved.GetNamespace()
+		}
+	}
+	return roots
 }
 
 // operators returns those of an object's finalizers that are the gone operator's.
@@ -126,59 +201,57 @@ func (r *rescue) operators(object metav1.Object) []string {
 	})
 }
 
-// planRescue shows the plan, and reports whether it has anything to do.
-func (r *rescue) planRescue(targets []target, blockers []blocker) bool {
+// planRescue shows the plan, and returns the children that go.
+func (r *rescue) planRescue(targets []target, children []owned.Child, blockers []blocker) []owned.Child {
 	var all, unmarked []string
-	removed, left := sets.New[string](), sets.New[string]()
+	removed := sets.New[string]()
 	for _, t := range targets {
-		if all = append(all, objects.Name(t.saved)); t.saved.GetDeletionTimestamp() == nil {
+		all = append(all, objects.Name(t.saved))
+		if t.saved.GetDeletionTimestamp() == nil {
 			unmarked = append(unmarked, objects.Name(t.saved))
 		}
 		removed.Insert(r.operators(t.saved)...)
-		left.Insert(finalizer.Of(t.saved)...)
 	}
-	useful := len(removed)+len(unmarked)+len(blockers) > 0
-	if useful {
-		r.plan("Save %s in a file in this folder: %s", text.Count(len(all), r.crd.Kind+" object"), text.Few(all))
-	}
+	r.plan("Save %s in a file in this folder: %s", text.Count(len(all), r.crd.Kind+" object"), text.Few(all))
+	going := r.planChildren(children)
 	for _, b := range blockers {
 		r.plan("Save %s, and remove its dead webhook %s.", b.Ref(), text.And(b.dead))
-	}
-	if len(removed) > 0 {
-		r.plan("Remove finalizer %s. Its clean-up is skipped, so what the objects stand for may be left behind.", text.And(sets.List(removed)))
 	}
 	if len(unmarked) > 0 {
 		r.plan("Delete %s: %s", text.Count(len(unmarked), "object"), text.Few(unmarked))
 	}
-	if left = left.Difference(removed); len(left) > 0 {
-		r.advise("", "Finalizer "+text.Few(sets.List(left))+" stays, since it may be another controller's. If it is the gone operator's",
-			text.In(r.scope, slices.Concat([]string{"kubectl", "lifeguard", "rescue", r.crd.Name}, r.named, []string{"--finalizer=" + sets.List(left)[0]})...))
+	if len(removed) > 0 {
+		r.plan("Remove finalizer %s. Its clean-up is skipped, so what the objects stand for may be left behind.", text.And(sets.List(removed)))
 	}
-	return useful
+	if r.mayNeedConversion(targets) {
+		r.plan("Where that takes a conversion, have lifeguard's server convert for %s.", r.crd.Name)
+	}
+	return going
 }
 
-func (r *rescue) free(ctx context.Context, t target, live *objects.Object) error {
-	finalizers := r.operators(live)
-	var accept map[string]string
-	if r.crd.Adoption != nil {
-		// The fence lets an object that is too large for a view be stored only with this. It is saved.
-		accept = map[string]string{names.AllowDelete: dependents.OverrideErase}
+// adviseOnFinalizers names those that stay, and how to remove them too.
+func (r *rescue) adviseOnFinalizers(targets []target) {
+	left := sets.New[string]()
+	for _, t := range targets {
+		left.Insert(finalizer.Of(t.saved)...).Delete(r.operators(t.saved)...)
 	}
-	if live.GetDeletionTimestamp() != nil && len(finalizers) == 0 {
-		return skip("it has no finalizer of the gone operator")
+	if len(left) > 0 {
+		r.advise("", "Finalizer "+text.Few(sets.List(left))+" stays, since it may be another controller's. If it is the gone operator's",
+			r.commandWith("--finalizer="+sets.List(left)[0]))
 	}
-	if len(finalizers) > 0 || accept != nil {
-		if err := whileWebhooksLinger(func() error { return t.Release(ctx, live, finalizers, accept) }); err != nil {
-			return err
-		}
+}
+
+// commandWith is this rescue's command line, with more flags.
+func (r *rescue) commandWith(flags ...string) string {
+	words := append([]string{"kubectl", "lifeguard", "rescue", r.crd.Name}, r.named...)
+	for _, name := range r.extra {
+		words = append(words, "--finalizer="+name)
 	}
-	if live.GetDeletionTimestamp() != nil {
-		return nil
+	for _, workload := range r.notOperators {
+		words = append(words, "--"+notOperatorFlag+"="+workload)
 	}
-	// The write above had both preconditions, and has changed the resourceVersion.
-	options := exactly(live)
-	if len(finalizers) > 0 || accept != nil {
-		options.Preconditions.ResourceVersion = nil
+	if r.ignoreUnobserved {
+		words = append(words, "--"+ignoreUnobservedFlag)
 	}
-	return whileWebhooksLinger(func() error { return t.Through(live).Delete(ctx, live.GetName(), options) })
+	return text.In(r.scope, append(words, flags...)...)
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"os"
 	"slices"
 	"text/tabwriter"
 	"time"
@@ -14,7 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/manifests"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owned"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/snapshot"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
@@ -22,13 +22,19 @@ import (
 // errListed ends a restore that only listed the snapshots.
 var errListed = errors.New("listed the snapshots")
 
+// restoreOptions are the flags that say how an object is restored.
+type restoreOptions struct{ withStatus, discardEdits bool }
+
 func (s *session) restoreCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "restore [SNAPSHOT... | -f FILE]",
+		Use:   "restore [SNAPSHOT... | -f FILE... | --views CRD]",
 		Short: "List snapshots, or create objects again from one or from a file",
 		Long: `With no argument, list the snapshots that lifeguard's server has taken.
-Otherwise create the saved objects again. An object that exists is never
-overwritten. Finalizers are left for the controllers to add.`,
+Otherwise create the saved objects again, and attach what a rescue has kept of
+their children. An object that exists is never overwritten. Finalizers are left
+for the controllers to add.
+
+-f takes whatever kubectl create -f takes.`,
 		Example: "  kubectl lifeguard restore\n  kubectl lifeguard restore snapshot-20270102-3f6c1e0a9b2d4c57\n" +
 			"  kubectl lifeguard restore -f lifeguard-drain-20270102-101500-1234.yaml",
 		ValidArgsFunction: s.complete(func(ctx context.Context) (found []string, err error) {
@@ -36,22 +42,30 @@ overwritten. Finalizers are left for the controllers to add.`,
 			return found, err
 		}),
 	}
-	file := cmd.Flags().StringP("filename", "f", "", "A backup file, or - for standard input")
-	status := cmd.Flags().Bool("status", false, "Also restore each object's status, which its operator may take for current")
+	var options restoreOptions
+	files := cmd.Flags().StringSliceP("filename", "f", nil, "A file, a folder, a URL, or - for standard input")
+	recursive := cmd.Flags().BoolP("recursive", "R", false, "Also read the folders below a folder")
+	views := cmd.Flags().String("views", "", "Put the originals back in this CRD's objects that are stored as views")
+	cmd.Flags().BoolVar(&options.withStatus, "status", false, "Also restore each object's status, which its operator may take for current")
+	cmd.Flags().BoolVar(&options.discardEdits, discardEditsFlag, false, "Take the original of a view even if the view was edited")
+	cmd.MarkFlagsMutuallyExclusive("filename", "views")
 	return s.changing(cmd, "Created", func(ctx context.Context, c *change, args []string) error {
 		switch {
-		case *file == "" && len(args) == 0:
+		case len(args) > 0 && (len(*files) > 0 || *views != ""):
+			return errors.New("give either snapshots, files or --views; each file needs a -f of its own")
+		case *views != "":
+			c.verb = "Restored"
+			return c.restoreViews(ctx, *views, options)
+		case len(args)+len(*files) == 0:
 			return c.listSnapshots(ctx)
-		case *file != "" && len(args) > 0:
-			return errors.New("give either snapshots or a file")
-		case *file == "-" && !c.yes && !c.dryRun:
+		case slices.Contains(*files, manifests.Stdin) && !c.yes && !c.dryRun:
 			return errors.New("standard input cannot be both the file and the answer; add --yes")
 		}
-		saved, err := c.load(ctx, args, *file)
+		all, err := c.load(ctx, args, *files, manifests.Files{Stdin: c.streams.In, Recursive: *recursive})
 		if err != nil {
 			return fmt.Errorf("%w. Nothing was created", err)
 		}
-		return c.restore(ctx, saved, *status)
+		return c.restore(ctx, all, options)
 	})
 }
 
@@ -86,39 +100,42 @@ func (s *session) listSnapshots(ctx context.Context) error {
 }
 
 // load reads everything before anything is created, so that damage stops the restore whole.
-func (c *change) load(ctx context.Context, snapshots []string, name string) (all []*objects.Object, err error) {
-	for _, stored := range snapshots {
-		loaded, err := c.snapshots().Load(ctx, stored)
-		if err != nil {
-			return nil, fmt.Errorf("snapshot %s: %w", stored, err)
-		}
-		all = append(all, loaded...)
-	}
-	if name == "" {
-		return all, nil
-	}
-	in := c.streams.In
-	if name != "-" {
-		file, err := os.Open(name)
+func (c *change) load(ctx context.Context, snapshots, files []string, reader manifests.Files) ([]*objects.Object, error) {
+	var all []*objects.Object
+	for _, name := range snapshots {
+		loaded, err := manifests.ReadSnapshot(ctx, c.snapshots(), name)
 		if err != nil {
 			return nil, err
 		}
-		defer func() { _ = file.Close() }()
-		in = file
+		all = append(all, loaded...)
 	}
-	if all, err = snapshot.Read(in); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+	for _, name := range files {
+		loaded, err := reader.Read(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if len(loaded) == 0 {
+			return nil, fmt.Errorf("%s: it holds no object", name)
+		}
+		all = append(all, loaded...)
 	}
 	return all, nil
 }
 
-func (c *change) restore(ctx context.Context, saved []*objects.Object, withStatus bool) error {
-	byKind := map[string][]string{}
-	for _, object := range saved {
-		byKind[object.GetKind()] = append(byKind[object.GetKind()], objects.Name(object))
+func (c *change) restore(ctx context.Context, all []*objects.Object, options restoreOptions) error {
+	saved, all, err := index(all)
+	if err != nil {
+		return fmt.Errorf("%w. Nothing was created", err)
 	}
-	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
-		c.plan("Create %s, except those that exist: %s", text.Count(len(byKind[kind]), kind+" object"), text.Few(byKind[kind]))
+	for _, group := range byKind(all) {
+		listed := make([]string, len(group))
+		for i, object := range group {
+			listed[i] = text.Name(object.GetNamespace(), cmp.Or(object.GetName(), object.GetGenerateName()))
+		}
+		c.plan("Create %s, except those that exist: %s", text.Count(len(group), group[0].GetKind()+" object"), text.Few(listed))
+	}
+	if slices.ContainsFunc(all, func(object *objects.Object) bool { return identity(object).GroupKind == owned.ClaimKind }) {
+		c.say("A volume claim that is created again gets its data back only if its volume was kept.")
 	}
 	if err := c.confirm(ctx); err != nil {
 		return err
@@ -127,9 +144,9 @@ func (c *change) restore(ctx context.Context, saved []*objects.Object, withStatu
 	if err != nil {
 		return err
 	}
-	creator := &creator{session: c.session, mapper: mapper, withStatus: withStatus}
-	for _, wave := range ownersFirst(saved) {
-		inParallel(ctx, len(wave), func(i int) { c.record(ref(wave[i]), creator.create(ctx, wave[i])) })
+	creator := &creator{change: c, restoreOptions: options, saved: saved, mapper: mapper}
+	for _, wave := range saved.waves(all) {
+		inParallel(ctx, len(wave), func(i int) { creator.restore(ctx, wave[i]) })
 	}
 	return nil
 }

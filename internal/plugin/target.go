@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -32,30 +33,47 @@ func savedOf(targets []target) []*objects.Object {
 	return all
 }
 
-// removeEach reads each target live and, if the backup still holds it, calls remove with what it read.
+// removeEach is tryEach, and records each outcome.
 func (c *change) removeEach(ctx context.Context, targets []target, remove func(t target, live *objects.Object) error) {
+	for i, err := range tryEach(ctx, targets, remove) {
+		c.record(ref(targets[i].saved), err)
+	}
+}
+
+// tryEach reads each target live and, if the backup still holds it, calls remove with what it read.
+// Already gone is success.
+func tryEach(ctx context.Context, targets []target, remove func(t target, live *objects.Object) error) []error {
+	results := slices.Repeat([]error{context.Canceled}, len(targets))
 	inParallel(ctx, len(targets), func(i int) {
-		t := targets[i]
-		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-			live, err := t.Through(t.saved).Get(ctx, t.saved.GetName(), metav1.GetOptions{})
-			if err == nil {
-				live, err = t.Original(ctx, live)
-			}
-			switch {
-			case err != nil:
+		results[i] = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			live, err := targets[i].reread(ctx)
+			if err != nil {
 				return err
-			case live.GetUID() != t.saved.GetUID():
-				return skip("it was replaced by a new object of the same name")
-			case !equality.Semantic.DeepEqual(authored(live), authored(t.saved)):
-				return errors.New("it changed after it was saved; run the command again")
 			}
-			return remove(t, live)
+			return remove(targets[i], live)
 		})
-		if apierrors.IsNotFound(err) {
-			err = nil
+		if apierrors.IsNotFound(results[i]) {
+			results[i] = nil
 		}
-		c.record(ref(t.saved), err)
 	})
+	return results
+}
+
+// reread returns the target's original as it is now, unless it is no longer what was saved.
+func (t target) reread(ctx context.Context) (*objects.Object, error) {
+	live, err := t.Through(t.saved).Get(ctx, t.saved.GetName(), metav1.GetOptions{})
+	if err == nil {
+		live, err = t.Original(ctx, live)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case live.GetUID() != t.saved.GetUID():
+		return nil, skip("it was replaced by a new object of the same name")
+	case !equality.Semantic.DeepEqual(authored(live), authored(t.saved)):
+		return nil, errors.New("it changed after it was saved; run the command again")
+	}
+	return live, nil
 }
 
 // authored leaves out what controllers keep changing, and a restore does not bring back.

@@ -16,6 +16,12 @@ const (
 	ManagedByHelm       = "Helm"
 )
 
+// HookAnnotation lists the events of a hook.
+const HookAnnotation = "helm.sh/hook"
+
+// PolicyAnnotation has Helm keep an object. An upgrade reads it on the live object, and only as "keep".
+const PolicyAnnotation = "helm.sh/resource-policy"
+
 // ID names a release. The zero value means "no release".
 type ID struct {
 	Namespace string `json:"namespace"`

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"slices"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v2"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -35,6 +37,17 @@ type Object struct {
 	Name      string
 }
 
+// NamespacedName is the object's namespace and name.
+func (o Object) NamespacedName() types.NamespacedName {
+	return types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
+}
+
+// GuessResource is the resource of a kind of Kubernetes itself. For a custom kind, ask its CRD.
+func (o Object) GuessResource() schema.GroupResource {
+	resource, _ := meta.UnsafeGuessKindToResource(o.WithVersion(""))
+	return resource.GroupResource()
+}
+
 // IsWebhookConfiguration reports whether only an admission policy can protect the object.
 func (o Object) IsWebhookConfiguration() bool {
 	return o.Group == "admissionregistration.k8s.io" && strings.HasSuffix(o.Kind, "WebhookConfiguration")
@@ -47,53 +60,63 @@ func (o Object) IsAdmissionPolicy() bool {
 
 // Contents is what a record's YAML says.
 type Contents struct {
-	// Deleted is what an uninstall deletes: the manifest without what it keeps.
-	Deleted []Object
+	// Deleted is what an uninstall deletes, and Kept the rest of the manifest.
+	Deleted, Kept []Object
 	// ShippedCRDs are the CRDs in the manifest, in hooks or under crds/.
 	ShippedCRDs sets.Set[string]
-	// PreDeleteHooks are the objects that Helm creates before it deletes anything, in its order.
-	PreDeleteHooks []Object
+	// HasSubcharts means that more CRDs may be shipped: a record lacks its subcharts' crds/ folders.
+	HasSubcharts bool
+	Hooks        []Hook
 }
 
 type header struct {
 	APIVersion string `yaml:"apiVersion"`
 	Kind       string `yaml:"kind"`
 	Metadata   struct {
-		Name        string `yaml:"name"`
-		Namespace   string `yaml:"namespace"`
-		Annotations struct {
+		Name         string `yaml:"name"`
+		GenerateName string `yaml:"generateName"`
+		Namespace    string `yaml:"namespace"`
+		Annotations  struct {
 			Policy *string `yaml:"helm.sh/resource-policy"`
 		} `yaml:"annotations"`
 	} `yaml:"metadata"`
 }
 
+// entry is an object as a document states it.
+type entry struct {
+	Object
+	generated, kept bool
+}
+
+// Helm starts each document of a manifest with the path of its template.
+var subchartSource = regexp.MustCompile(`(?m)^# Source: [^/\n]+/charts/`)
+
 // Contents parses the manifest, the hooks and the chart's crds/ folder.
 func (r *Record) Contents() (Contents, error) {
-	contents := Contents{ShippedCRDs: sets.New[string]()}
-	read := func(part, source string, into func(Object, bool)) error {
-		return r.parse(part, source, func(object Object, kept bool) {
-			if object.GroupKind == CRDKind {
-				contents.ShippedCRDs.Insert(object.Name)
+	contents := Contents{ShippedCRDs: sets.New[string](), HasSubcharts: subchartSource.MatchString(r.Manifest)}
+	read := func(part, source string, into func(entry)) error {
+		return r.parse(part, source, func(e entry) {
+			if e.GroupKind == CRDKind {
+				contents.ShippedCRDs.Insert(e.Name)
 			}
-			into(object, kept)
+			into(e)
 		})
 	}
-	err := read("manifest", r.Manifest, func(object Object, kept bool) {
-		if !kept {
-			contents.Deleted = append(contents.Deleted, object)
+	err := read("manifest", r.Manifest, func(e entry) {
+		if e.kept || e.generated {
+			contents.Kept = append(contents.Kept, e.Object)
+		} else {
+			contents.Deleted = append(contents.Deleted, e.Object)
 		}
 	})
-	byWeight := func(a, b hook) int { return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.Name, b.Name)) }
-	for _, h := range slices.SortedStableFunc(slices.Values(r.Hooks), byWeight) {
-		err = cmp.Or(err, read("hooks", h.Manifest, func(object Object, _ bool) {
-			if h.preDelete() {
-				contents.PreDeleteHooks = append(contents.PreDeleteHooks, object)
-			}
+	for _, h := range r.Hooks {
+		err = cmp.Or(err, read("hooks", h.Manifest, func(e entry) {
+			contents.Hooks = append(contents.Hooks, Hook{Object: e.Object, Generated: e.generated, Events: h.Events, Running: r.running(h), Replaced: h.replaced()})
 		}))
 	}
 	for _, file := range r.Chart.Files {
 		if isCRDFile(file.Name) {
-			err = cmp.Or(err, read("crds folder", string(file.Data), func(Object, bool) {}))
+			err = cmp.Or(err, read("crds folder", string(file.Data), func(entry) {}))
 		}
 	}
 	return contents, err
@@ -104,7 +127,7 @@ func isCRDFile(name string) bool {
 	return strings.HasPrefix(name, "crds/") && (extension == ".yaml" || extension == ".yml" || extension == ".json")
 }
 
-func (r *Record) parse(part, source string, visit func(object Object, kept bool)) error {
+func (r *Record) parse(part, source string, visit func(entry)) error {
 	for number := 1; source != ""; number++ {
 		var document string
 		// Helm splits at any line that starts with three dashes, whatever follows them.
@@ -126,15 +149,21 @@ func (r *Record) parse(part, source string, visit func(object Object, kept bool)
 			items = []header{top.header}
 		}
 		for _, item := range items {
-			if item.Kind != "" && item.Metadata.Name != "" {
-				// Helm deletes nothing that has the annotation, whatever its value, and looks for it
-				// on a List rather than on its items.
-				visit(Object{
+			name := cmp.Or(item.Metadata.Name, item.Metadata.GenerateName)
+			if item.Kind == "" || name == "" {
+				continue
+			}
+			visit(entry{
+				Object: Object{
 					GroupKind: schema.FromAPIVersionAndKind(item.APIVersion, item.Kind).GroupKind(),
 					Namespace: cmp.Or(item.Metadata.Namespace, r.Namespace),
-					Name:      item.Metadata.Name,
-				}, top.Metadata.Annotations.Policy != nil)
-			}
+					Name:      name,
+				},
+				generated: item.Metadata.Name == "",
+				// Helm deletes nothing that has the annotation, whatever its value, and looks for it on
+				// a List rather than on its items.
+				kept: top.Metadata.Annotations.Policy != nil,
+			})
 		}
 	}
 	return nil

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -46,21 +45,13 @@ type Record struct {
 		// Deleted is stamped once per run of helm uninstall, so it identifies the attempt.
 		Deleted string `json:"deleted"`
 	} `json:"info"`
-	Manifest string `json:"manifest"`
-	Hooks    []hook `json:"hooks"`
-	Chart    struct {
+	// ApplyMethod is set only by Helm 4.
+	ApplyMethod string `json:"apply_method"`
+	Manifest    string `json:"manifest"`
+	Hooks       []hook `json:"hooks"`
+	Chart       struct {
 		Files []chartFile `json:"files"`
 	} `json:"chart"`
-}
-
-type hook struct {
-	Manifest string   `json:"manifest"`
-	Events   []string `json:"events"`
-	Name     string   `json:"name"`
-	Weight   int      `json:"weight"`
-	LastRun  struct {
-		Phase string `json:"phase"`
-	} `json:"last_run"`
 }
 
 type chartFile struct {
@@ -68,18 +59,8 @@ type chartFile struct {
 	Data []byte `json:"data"`
 }
 
-func (h hook) preDelete() bool { return slices.Contains(h.Events, "pre-delete") }
-
 // ID names the release, whose namespace need not be the record's.
 func (r *Record) ID() ID { return ID{Namespace: r.Namespace, Name: r.Name} }
-
-// HasPreDeleteHook reports whether an uninstall would begin with a hook.
-func (r *Record) HasPreDeleteHook() bool { return slices.ContainsFunc(r.Hooks, hook.preDelete) }
-
-// StartsPreDeleteHook reports whether Helm writes this record just before it creates a hook.
-func (r *Record) StartsPreDeleteHook() bool {
-	return slices.ContainsFunc(r.Hooks, func(h hook) bool { return h.preDelete() && h.LastRun.Phase == "Running" })
-}
 
 // Decode reads the value of a record's "release" key: JSON, usually gzipped, in base64.
 func Decode(value []byte) (*Record, error) {
@@ -113,7 +94,7 @@ const maxList = 20_000
 
 var (
 	errLongList  = fmt.Errorf("the release record lists more than %d hooks or files", maxList)
-	boundedLists = json.WithUnmarshalers(json.JoinUnmarshalers(bounded[hook](), bounded[chartFile](), bounded[string]()))
+	boundedLists = json.WithUnmarshalers(json.JoinUnmarshalers(bounded[hook](), bounded[chartFile](), bounded[Event](), bounded[string]()))
 )
 
 func bounded[T any]() *json.Unmarshalers {

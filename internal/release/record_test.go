@@ -25,12 +25,12 @@ func zipped(record string) []byte {
 
 const crd = `apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {name: `
 
-var sample = `{"name":"r","namespace":"ns","config":{"secret":"hunter2"},` +
+var sample = `{"name":"r","namespace":"ns","info":{"deleted":"2027-01-02T10:00:00.5+01:00"},"config":{"secret":"hunter2"},` +
 	`"manifest":"---\n# Source: a\r\nkind: Service\r\napiVersion: v1\r\nmetadata: {name: s}\r\n--- # empty\n---\n` +
 	crd + `kept.g.io, annotations: {helm.sh/resource-policy: ''}}\n---\n` +
 	`kind: List\nitems: [{kind: Secret, apiVersion: v1, metadata: {name: '1', namespace: other}}]\n",` +
-	`"hooks":[{"name":"a","weight":1,"events":["pre-delete"],"manifest":"kind: Job\nmetadata: {name: a}"},` +
-	`{"name":"b","weight":-1,"events":["pre-delete"],"last_run":{"phase":"Running"},"manifest":"kind: Role\nmetadata: {name: b}"},` +
+	`"hooks":[{"events":["pre-delete"],"last_run":{"phase":"Running","started_at":"2027-01-02T09:00:00.4Z"},"manifest":"kind: Job\nmetadata: {generateName: a-}"},` +
+	`{"events":["pre-delete"],"delete_policies":["hook-failed"],"last_run":{"phase":"Running","started_at":"2027-01-02T09:00:00.6Z"},"manifest":"kind: Role\nmetadata: {name: b}"},` +
 	`{"events":["pre-install"],"manifest":"` + crd + `hook.g.io}"}],` +
 	`"chart":{"files":[{"name":"README.md","data":"Ww=="},{"name":"crds/sub/a.YML","data":"` +
 	string(plain("\uFEFF"+strings.ReplaceAll(crd, `\n`, "\n")+"shipped.g.io}")) + `"}]}}`
@@ -39,14 +39,21 @@ func TestContents(t *testing.T) {
 	object := func(kind, namespace, name string) Object {
 		return Object{GroupKind: schema.GroupKind{Kind: kind}, Namespace: namespace, Name: name}
 	}
+	definition := func(name string) Object { return Object{GroupKind: CRDKind, Namespace: "ns", Name: name} }
 	want := Contents{
-		Deleted:        []Object{object("Service", "ns", "s"), object("Secret", "other", "1")},
-		ShippedCRDs:    sets.New("kept.g.io", "hook.g.io", "shipped.g.io"),
-		PreDeleteHooks: []Object{object("Role", "ns", "b"), object("Job", "ns", "a")},
+		Deleted:     []Object{object("Service", "ns", "s"), object("Secret", "other", "1")},
+		Kept:        []Object{definition("kept.g.io")},
+		ShippedCRDs: sets.New("kept.g.io", "hook.g.io", "shipped.g.io"),
+		Hooks: []Hook{
+			// An earlier attempt left this one "Running".
+			{Object: object("Job", "ns", "a-"), Generated: true, Events: []Event{PreDelete}, Replaced: true},
+			{Object: object("Role", "ns", "b"), Events: []Event{PreDelete}, Running: true},
+			{Object: definition("hook.g.io"), Events: []Event{"pre-install"}, Replaced: true},
+		},
 	}
 	for _, value := range [][]byte{plain(sample), zipped(sample)} {
 		record, err := Decode(value)
-		if err != nil || !record.StartsPreDeleteHook() {
+		if err != nil || !record.StartsHook(PreDelete) || record.StartsHook(PostDelete) {
 			t.Fatalf("got %+v, %v", record, err)
 		}
 		got, err := record.Contents()

@@ -1,9 +1,13 @@
 package release
 
 import (
+	"bytes"
+	"slices"
 	"strconv"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
@@ -42,8 +46,21 @@ func (s Stored) Revision() int {
 	return revision
 }
 
+// ByNewerHelm reports whether the value was surely written by Helm 3.11 or later, whose command is
+// the first to give "Helm" as its name.
+func (s Stored) ByNewerHelm() bool {
+	return slices.ContainsFunc(s.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == "Helm" && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+DataKey+`"`))
+	})
+}
+
 // OverrideCommand sets the override on this record.
 func (s Stored) OverrideCommand(value string) string {
-	kind := map[string]string{"Secret": "secret", "ConfigMap": "configmap"}[s.Kind]
-	return text.In(s.Namespace, "kubectl", "annotate", "--overwrite", kind+"/"+s.Name, names.AllowDelete+"="+value)
+	return text.In(s.Namespace, "kubectl", "annotate", "--overwrite", strings.ToLower(s.Kind)+"/"+s.Name, names.AllowDelete+"="+value)
+}
+
+// ForgetCommand deletes every record of the release, and none of its objects.
+func (s Stored) ForgetCommand() string {
+	selector := labels.Set{OwnerLabel: OwnerHelm, NameLabel: s.Release()}
+	return text.In(s.Namespace, "kubectl", "delete", strings.ToLower(s.Kind)+"s", "-l", selector.String())
 }

@@ -36,6 +36,11 @@ func (s Scope) Holds(namespace, name string) bool {
 	})
 }
 
+// IsEverywhere reports whether the scope holds every object.
+func (s Scope) IsEverywhere() bool {
+	return slices.ContainsFunc(s, func(r reach) bool { return r.namespace == "" && len(r.names) == 0 })
+}
+
 // Namespace returns the one namespace that holds the whole scope, or "" if there is none.
 func (s Scope) Namespace() string {
 	if len(s) == 0 || slices.ContainsFunc(s, func(r reach) bool { return r.namespace != s[0].namespace }) {

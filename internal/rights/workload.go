@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -51,6 +52,11 @@ type Workload struct {
 
 func (w Workload) String() string { return w.Kind + " " + w.Account.Namespace + "/" + w.Name }
 
+// Object is the workload as a manifest names it.
+func (w Workload) Object() release.Object {
+	return release.Object{GroupKind: schema.GroupKind{Group: appsv1.GroupName, Kind: w.Kind}, Namespace: w.Account.Namespace, Name: w.Name}
+}
+
 func newWorkload(kind string, meta *metav1.ObjectMeta, pod *corev1.PodSpec, wanted bool) Workload {
 	return Workload{
 		Kind:    kind,
@@ -80,7 +86,11 @@ func WorkloadSources(clients *kube.Clients, namespace string) []kube.Source[Work
 
 func podSource(clients *kube.Clients, namespace string) kube.Source[Workload] {
 	return kube.NewSource(clients.CoreV1().Pods(namespace), func(pod *corev1.Pod) Workload {
-		return newWorkload("Pod", &pod.ObjectMeta, &pod.Spec, pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed)
+		workload := newWorkload("Pod", &pod.ObjectMeta, &pod.Spec, true)
+		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		// A pod that is being deleted works on until its deletionTimestamp, the end of its grace period.
+		workload.Running = !ended && (pod.DeletionTimestamp == nil || time.Now().Before(pod.DeletionTimestamp.Time))
+		return workload
 	}).Paged(100)
 }
 

@@ -74,7 +74,7 @@ func Run(stop context.Context, clients *kube.Clients, cfg *config.Config, option
 	s.guard, s.fence = webhook.NewGuard(ctx, s.Setup), &webhook.Fence{Setup: s.Setup, Converters: converters}
 
 	mux := http.NewServeMux()
-	mux.Handle(conversion.Pattern, conversion.NewEndpoint(converters, s.Metrics))
+	conversion.NewEndpoint(converters, s.Metrics).Route(mux)
 	s.guard.Route(mux)
 	s.fence.Route(mux)
 

@@ -4,21 +4,23 @@ package snapshot
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"regexp"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/yamldoc"
 )
 
 const format = 1
 
-// maxFile is above 100,000 objects of 5 kB.
-const maxFile = 1 << 30
+// maxIndented is deeper than any real object. Indentation grows with the square of the depth.
+const maxIndented = 64
+
+// YAML forbids these characters, or takes them for line breaks, although JSON allows them.
+var unsafeInYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
 
 // The count lets a reader notice a file that was cut between two objects.
 const headerText = "# crd-lifeguard snapshot, format %d, objects: %d\n"
@@ -38,12 +40,20 @@ func Manifest(object *objects.Object) ([]byte, error) {
 	}
 	document := bytes.NewBufferString("---\n")
 	encoder := json.NewEncoder(document)
-	encoder.SetIndent("", "  ")
+	if _, depth := measure(plain); depth <= maxIndented {
+		encoder.SetIndent("", "  ")
+	}
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(plain); err != nil {
 		return nil, fmt.Errorf("encoding %s: %w", objects.Name(object), err)
 	}
-	return document.Bytes(), nil
+	if !bytes.ContainsFunc(document.Bytes(), func(r rune) bool { return r >= 0x7f }) {
+		return document.Bytes(), nil
+	}
+	return unsafeInYAML.ReplaceAllFunc(document.Bytes(), func(character []byte) []byte {
+		r, _ := utf8.DecodeRune(character)
+		return fmt.Appendf(nil, `\u%04x`, r)
+	}), nil
 }
 
 // Write writes a snapshot of the objects.
@@ -63,40 +73,20 @@ func Write(w io.Writer, all []*objects.Object) error {
 	return nil
 }
 
-// Read returns every object of a snapshot or of any file of manifests, or an error that says where
-// the file is damaged.
-func Read(r io.Reader) ([]*objects.Object, error) {
-	data, err := yamldoc.Read(r, maxFile)
-	if err != nil {
-		return nil, err
-	}
-	// Snapshots that were joined into one file have a header each.
-	promised, headers := 0, header.FindAllSubmatch(data, -1)
-	for _, match := range headers {
-		if string(match[1]) != strconv.Itoa(format) {
-			return nil, fmt.Errorf("snapshot format %s is not known to this release", match[1])
+// Promised returns how many objects the headers in a file promise, and whether there is any header.
+// Snapshots that were joined into one file have a header each.
+func Promised(data []byte) (count int, found bool, err error) {
+	for line := range bytes.Lines(data) {
+		if line[0] != '#' {
+			continue
 		}
-		count, _ := strconv.Atoi(string(match[2]))
-		promised += count
-	}
-	documents, err := yamldoc.Split(data)
-	if err != nil {
-		return nil, err
-	}
-	all := make([]*objects.Object, len(documents))
-	for i, document := range documents {
-		all[i] = &objects.Object{}
-		// The decoder's own error would print the whole document.
-		if all[i].UnmarshalJSON(document.JSON) != nil || all[i].GetAPIVersion() == "" || all[i].GetName() == "" {
-			return nil, fmt.Errorf("the document that starts at line %d is not an object with apiVersion, kind and metadata.name", document.Line)
+		for _, match := range header.FindAllSubmatch(line, -1) {
+			if string(match[1]) != strconv.Itoa(format) {
+				return 0, true, fmt.Errorf("snapshot format %s is not known to this release", match[1])
+			}
+			objects, _ := strconv.Atoi(string(match[2]))
+			count, found = count+objects, true
 		}
 	}
-	switch {
-	case len(headers) > 0 && promised != len(all):
-		return nil, fmt.Errorf("its header promises %d objects, but it ends at line %d with %d; if you edited it, remove the header",
-			promised, bytes.Count(data, []byte("\n")), len(all))
-	case len(all) == 0:
-		return nil, errors.New("it holds no object")
-	}
-	return all, nil
+	return count, found, nil
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"time"
 
@@ -88,8 +89,8 @@ func (s Store) Save(ctx context.Context, crd string, all []*objects.Object) ([]*
 	return all, nil
 }
 
-// Load returns the objects of a stored snapshot.
-func (s Store) Load(ctx context.Context, name string) ([]*objects.Object, error) {
+// Open returns the text of a stored snapshot.
+func (s Store) Open(ctx context.Context, name string) (io.Reader, error) {
 	secret, err := s.Clients.CoreV1().Secrets(s.Namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return nil, err
@@ -98,7 +99,7 @@ func (s Store) Load(ctx context.Context, name string) ([]*objects.Object, error)
 	if err != nil {
 		return nil, fmt.Errorf("key %s is not gzip: %w", dataKey, err)
 	}
-	return Read(plain)
+	return plain, nil
 }
 
 // Delete removes a stored snapshot. Already gone is success.

@@ -53,7 +53,7 @@ func TestGiveBackFieldByField(t *testing.T) {
 		crd := withWebhook(tc.original)
 		// The second time is a rotation, which must keep the saved original.
 		for _, bundle := range [][]byte{newCA(), ours} {
-			if err := Take(crd, Endpoint{Namespace: "ours", Port: 443, CABundle: bundle}); err != nil {
+			if err := Take(crd, Endpoint{Namespace: "ours", Port: 443, CABundle: bundle}, Full); err != nil {
 				t.Fatal(err)
 			}
 		}

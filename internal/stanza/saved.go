@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
+	"strings"
+	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
@@ -62,7 +65,45 @@ func (s *Saved) writeTo(crd *apiextensionsv1.CustomResourceDefinition) error {
 // adoption's ID. A review names neither, and API servers keep calling for a while after a hand-back.
 const PathPrefix = "/convert/"
 
-func endpointPath(crd, id string) string { return path.Join(PathPrefix, crd, id) }
+// PausedSuffix ends the path of a Paused adoption.
+const PausedSuffix = "/paused"
+
+// Mode is how much lifeguard converts for a CRD.
+type Mode int
+
+// The modes.
+const (
+	NotAdopted Mode = iota
+	// Paused converts to every version but the storage version. Kubernetes lists the objects of a
+	// Terminating CRD in that one before it deletes any, so they can be read and saved meanwhile.
+	Paused
+	Full
+)
+
+// Mode reads the mode from the path. A nil Saved is that of a CRD that is not adopted.
+func (s *Saved) Mode() Mode {
+	switch {
+	case s == nil:
+		return NotAdopted
+	case strings.HasSuffix(ptr.Deref(s.Written.Service.Path, ""), PausedSuffix):
+		return Paused
+	}
+	return Full
+}
+
+func endpointPath(crd, id string, mode Mode) string {
+	if mode == Paused {
+		return path.Join(PathPrefix, crd, id, PausedSuffix)
+	}
+	return path.Join(PathPrefix, crd, id)
+}
+
+// After a hand-back each replica converts a little longer, for API servers that have not noticed, and
+// keeps the whole fence longer still. The difference covers replicas that learn of it at different times.
+const (
+	ConvertsAfterHandBack = 2 * time.Second
+	FencedAfterHandBack   = 5 * time.Second
+)
 
 // ClientConfig returns where a stanza sends conversions, or nil if it calls no webhook.
 func ClientConfig(conversion *apiextensionsv1.CustomResourceConversion) *apiextensionsv1.WebhookClientConfig {

@@ -26,8 +26,8 @@ type Endpoint struct {
 }
 
 // Take points a CRD at the endpoint, in memory. On a CRD that is adopted already it keeps the saved
-// original and only brings the endpoint up to date.
-func Take(crd *apiextensionsv1.CustomResourceDefinition, to Endpoint) error {
+// original and only brings the endpoint and the mode up to date.
+func Take(crd *apiextensionsv1.CustomResourceDefinition, to Endpoint, mode Mode) error {
 	live := ClientConfig(crd.Spec.Conversion)
 	if live == nil {
 		return fmt.Errorf("%s has no conversion webhook", crd.Name)
@@ -47,7 +47,7 @@ func Take(crd *apiextensionsv1.CustomResourceDefinition, to Endpoint) error {
 	}
 	saved.Written = apiextensionsv1.WebhookClientConfig{
 		Service: &apiextensionsv1.ServiceReference{
-			Namespace: to.Namespace, Name: names.Product, Port: &to.Port, Path: new(endpointPath(crd.Name, saved.ID)),
+			Namespace: to.Namespace, Name: names.Product, Port: &to.Port, Path: new(endpointPath(crd.Name, saved.ID, mode)),
 		},
 		CABundle: to.CABundle,
 	}

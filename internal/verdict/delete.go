@@ -28,8 +28,9 @@ func newDelete(noun, resource string, object metav1.Object) *Verdict {
 	}
 }
 
-// DeleteCRD judges the deletion of a Helm-owned CRD outside an uninstall.
-func (j *Judge) DeleteCRD(ctx context.Context, object metav1.Object) *Verdict {
+// DeleteCRD judges the deletion of a Helm-owned CRD outside an uninstall. dropped means that an upgrade
+// deletes it, and with it the release's own objects of that kind. Otherwise those count like any other.
+func (j *Judge) DeleteCRD(ctx context.Context, object metav1.Object, dropped bool) *Verdict {
 	v := newDelete("CRD", "crd", object)
 	removal := dependents.NewRemoval(release.Of(object))
 	removal.CRDs.Insert(object.GetName())
@@ -41,7 +42,16 @@ func (j *Judge) DeleteCRD(ctx context.Context, object metav1.Object) *Verdict {
 	case err != nil:
 		return v.unobserved(err, removal.Accepted)
 	}
+	if dropped {
+		removal.Deletes[crd.GroupKind()] = func(object metav1.Object) bool { return upgradeDeletes(removal.Release, object) }
+	}
 	return j.weigh(ctx, v, removal, []*crds.CRD{crd})
+}
+
+// upgradeDeletes reports whether an upgrade deletes an object that its new manifest lacks. One with an
+// owner has only inherited Helm's marks.
+func upgradeDeletes(id release.ID, object metav1.Object) bool {
+	return release.Of(object) == id && len(object.GetOwnerReferences()) == 0 && object.GetAnnotations()[release.PolicyAnnotation] != "keep"
 }
 
 // DeleteNamespace judges the deletion of a Namespace, and with it of the operators that run there.
@@ -65,6 +75,8 @@ func (j *Judge) DeleteNamespace(ctx context.Context, namespace metav1.Object) *V
 		removal := removals[id]
 		removal.Namespaces.Insert(namespace.GetName())
 		removal.Accepted = accepted
+		// The record, which says what the chart ships, is a Secret that the server does not read.
+		removal.MayShip = j.unclaimed
 		j.weigh(ctx, v, removal, all)
 	}
 	return v

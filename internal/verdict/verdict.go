@@ -9,6 +9,8 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/dependents"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/observe"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
 // Verdict is the answer to one deletion.
@@ -24,14 +26,16 @@ type Verdict struct {
 	Overridden bool
 	// Clears are the CRDs and Namespaces that an allowed uninstall goes on to delete.
 	Clears []types.UID
+	// TakenOverBy are the other releases that the operator's objects in the manifest name by now.
+	TakenOverBy []release.ID
 
 	// override is the annotation's value, and overrideCommand sets another.
 	override        string
 	overrideCommand func(value string) string
 	// advice follows the findings.
-	advice []string
+	advice []text.Advice
 	// casualties are what Helm deletes even when it is refused.
-	casualties []string
+	casualties []text.Advice
 }
 
 // Refused reports whether there are dependents, or might be.

@@ -4,6 +4,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/rawjson"
@@ -28,9 +29,24 @@ type Origin struct {
 
 // Origin returns the annotation of a view of this very object, whichever adoption made it, or nil.
 func (o *Object) Origin() *Origin {
+	if origin := o.AnyOrigin(); origin != nil && origin.UID == o.uid {
+		return origin
+	}
+	return nil
+}
+
+// AnyOrigin is Origin for a copy of a view, which has another UID or none.
+func (o *Object) AnyOrigin() *Origin { return parseOrigin(o.Annotation()) }
+
+// IsViewIn reports whether an object, of which the metadata is enough, is a view made in an adoption.
+func IsViewIn(object metav1.Object, adoption string) bool {
+	origin := parseOrigin(object.GetAnnotations()[names.Original])
+	return origin != nil && origin.Adoption == adoption && origin.UID == string(object.GetUID())
+}
+
+func parseOrigin(annotation string) *Origin {
 	origin := &Origin{}
-	if o.Annotation() == "" || json.Unmarshal([]byte(o.Annotation()), origin) != nil ||
-		origin.Format != format || origin.UID != o.uid || origin.APIVersion == "" {
+	if annotation == "" || json.Unmarshal([]byte(annotation), origin) != nil || origin.Format != format || origin.APIVersion == "" {
 		return nil
 	}
 	if origin.Content == nil {

@@ -20,13 +20,13 @@ const manyObjects = 100_000
 func scale(c *harness.Cluster) {
 	ctx := context.Background()
 	populate(c)
-	owner := c.Kubectl("create", "configmap", "owner", "-o", "jsonpath={.metadata.uid}").OK().Stdout
+	owner := c.Kubectl("create", "service", "externalname", "owner", "--external-name=localhost", "-o", "jsonpath={.metadata.uid}").OK().Stdout
 	withObjects := func(name string, count int, owners ...metav1.OwnerReference) {
 		installCRDs(c, name, harness.SchemalessCRD(name+".example", "widgets", "Widget"))
 		fill(c, name+".example", "widgets", "Widget", count, func(object *objects.Object) { object.SetOwnerReferences(owners) })
 	}
 	withObjects("few", 10)
-	withObjects("owned", manyObjects, metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: "owner", UID: types.UID(owner)})
+	withObjects("owned", manyObjects, metav1.OwnerReference{APIVersion: "v1", Kind: "Service", Name: "owner", UID: types.UID(owner)})
 
 	lifeguard := c.InstallChart("", nil)
 	started := timed(func() { lifeguard.Replica = lifeguard.StartReplica(lifeguard.Port) })
@@ -48,7 +48,7 @@ func scale(c *harness.Cluster) {
 			})
 		}
 	}
-	report("a release with %d owned objects is allowed in %v; peak RSS so far %.1f MiB", manyObjects,
+	report("a release with %d derived objects is allowed in %v; peak RSS so far %.1f MiB", manyObjects,
 		short(interleaved(3, verdict("owned", true))[0]), mebibytes(c, lifeguard.PID(), peak))
 
 	withObjects("many", manyObjects)

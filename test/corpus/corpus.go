@@ -10,8 +10,8 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/manifests"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/snapshot"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
@@ -48,7 +48,7 @@ func load(t harness.T, dir string) (entries []Entry) {
 		}
 		samples, err := os.ReadFile(strings.TrimSuffix(path, ".yaml") + ".samples.yaml")
 		if err == nil {
-			entry.Samples, err = snapshot.Read(bytes.NewReader(samples))
+			entry.Samples, err = manifests.Read(bytes.NewReader(samples))
 		}
 		if entries = append(entries, entry); os.IsNotExist(err) {
 			return nil

@@ -82,8 +82,36 @@ func widget(group, namespace, name, metadata string) string {
 // ownedBy creates a ConfigMap and returns the metadata of an object that it owns.
 func ownedBy(c *harness.Cluster, namespace, name string) string {
 	c.Helper()
-	uid := c.Kubectl("create", "configmap", name, "-n", namespace, "-o", "jsonpath={.metadata.uid}").OK().Stdout
-	return fmt.Sprintf(", ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: %s, uid: %s}]", name, uid)
+	c.Kubectl("create", "configmap", name, "-n", namespace).OK()
+	return childOf(c, namespace, "configmap/"+name)
+}
+
+// derived creates a Service and returns the metadata of an object that is derived from it.
+func derived(c *harness.Cluster, namespace string) string {
+	c.Helper()
+	c.Apply(localService(namespace, "scanned"))
+	return childOf(c, namespace, "service/scanned")
+}
+
+// childOf returns the metadata of an object that a live one owns.
+func childOf(c *harness.Cluster, namespace, owner string) string {
+	c.Helper()
+	const reference = `{"{"}apiVersion: {.apiVersion}, kind: {.kind}, name: {.metadata.name}, uid: {.metadata.uid}, controller: true{"}"}`
+	return ", ownerReferences: [" + c.Kubectl("get", owner, "-n", namespace, "-o", "jsonpath="+reference).OK().Stdout + "]"
+}
+
+func claim(namespace, name, metadata string) string {
+	return fmt.Sprintf("apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: %s, namespace: %s%s}\n"+
+		"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, volumeName: %[2]s-%[1]s}\n", name, namespace, metadata)
+}
+
+func secret(namespace, name, metadata string) string {
+	return fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata: {name: %s, namespace: %s%s}\nstringData: {password: only-here}\n", name, namespace, metadata)
+}
+
+// withMetadata adds to the metadata of a manifest that these builders made.
+func withMetadata(manifest, metadata string) string {
+	return strings.Replace(manifest, "metadata: {", "metadata: {"+strings.TrimPrefix(metadata, ", ")+", ", 1)
 }
 
 // writes is an RBAC rule.
@@ -123,6 +151,12 @@ subjects: [{kind: ServiceAccount, name: operator, namespace: %[2]s}]
 // operator is a Deployment with cluster-wide rights.
 func operator(namespace string, rules ...string) string {
 	return documents(workload("Deployment", namespace), clusterRole(namespace, rules...), binding("ClusterRoleBinding", namespace, namespace))
+}
+
+// localOperator is a Deployment with rights in its own namespace. With wildcards everywhere, it would be
+// a suspect in every other test's rescue.
+func localOperator(namespace string, rules ...string) string {
+	return documents(workload("Deployment", namespace), clusterRole(namespace, rules...), binding("RoleBinding", namespace, namespace))
 }
 
 func documents(manifests ...string) string { return strings.Join(manifests, "---\n") }

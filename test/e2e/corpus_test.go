@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -205,7 +204,7 @@ func TestEveryCRDIsRescuedWithoutLosingAField(t *testing.T) {
 		plain.fill()
 		plain.runTrials(t, &withNone, func(_ string, _ error, before, after map[string]any) bool {
 			// A new default is a change too, but only a value that is gone or different counts here.
-			return !contains(after["spec"], before["spec"])
+			return !objects.Contains(after["spec"], before["spec"])
 		})
 
 		s.awaitRescued()
@@ -235,19 +234,4 @@ func TestEveryCRDIsRescuedWithoutLosingAField(t *testing.T) {
 		s.createCRD()
 		wantEqual(t, 0, len(s.stored()))
 	}
-}
-
-// contains reports whether whole still has every value of part.
-func contains(whole, part any) bool {
-	switch part := part.(type) {
-	case nil:
-		return true
-	case map[string]any:
-		members, _ := whole.(map[string]any)
-		return !slices.ContainsFunc(slices.Collect(maps.Keys(part)), func(key string) bool { return !contains(members[key], part[key]) })
-	case []any:
-		items, _ := whole.([]any)
-		return slices.EqualFunc(items, part, contains)
-	}
-	return reflect.DeepEqual(whole, part)
 }

@@ -154,6 +154,6 @@ spec: {group: metrics.example, version: v1, groupPriorityMinimum: 1, versionPrio
 	two := gadgets(c)
 	two.store(two.sample("oldest", "old"), two.sample("current", "current"))
 	two.orphan()
-	two.awaitBroken("v1beta1", "old")
+	two.awaitBroken("old")
 	c.Plugin("rescue", two.name, "--yes").Exits(2, "This needs lifeguard's server")
 }

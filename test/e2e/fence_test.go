@@ -1,7 +1,13 @@
 package e2e
 
 import (
+	"context"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -156,4 +162,77 @@ func TestObjectsTooLargeForTheAnnotation(t *testing.T) {
 	c.In(dir).Plugin("rescue", s.name, "old", "-n", s.namespace, "--yes").OK("Cleared 1")
 	wantEqual(t, content(t, before["old"]), content(t, backedUp(t, dir, "rescue")["old"].Object))
 	wantEqual(t, map[string]map[string]any{"current": before["current"]}, s.stored())
+}
+
+func TestScalingWorksThroughTheStorageVersion(t *testing.T) {
+	c, _ := shared(t)
+	for _, samples := range [][]string{{"current"}, {"current", "oldest"}} {
+		s := gadgets(c)
+		var stored []*objects.Object
+		for _, sample := range samples {
+			stored = append(stored, s.sample(sample, sample))
+		}
+		// With this field, the view of the oldest would be refused as invalid before the fence sees it.
+		unstructured.RemoveNestedField(stored[len(stored)-1].Object, "spec", "template")
+		s.store(stored...)
+		s.edit(func(crd *apiextensionsv1.CustomResourceDefinition) {
+			crd.Spec.Versions[1].Subresources.Scale = &apiextensionsv1.CustomResourceSubresourceScale{SpecReplicasPath: ".spec.size", StatusReplicasPath: ".status.size"}
+		})
+		s.orphan()
+		s.awaitRescued()
+		want := s.stored()
+		scale := func(version, name string) harness.Result {
+			return c.Kubectl("scale", s.at(version), name, "-n", s.namespace, "--replicas=7")
+		}
+		harness.Eventually(t, "the scale", func() error { return scale("v1beta1", "current").Err() })
+		if len(samples) > 1 {
+			wantRefusal(t, s.patch("v1beta1", "oldest", `{"spec":{"replicas":7}}`, "scale"), "stored in an older version")
+		}
+		want["current"]["spec"].(map[string]any)["size"] = int64(7)
+		wantEqual(t, specs(want), specs(s.stored()))
+	}
+}
+
+func TestNoCreateSlipsThroughAtAHandBack(t *testing.T) {
+	c, lifeguard := shared(t)
+	s := filledGadgets(c)
+	s.orphan()
+	s.awaitRescued()
+	path := *s.live().Spec.Conversion.Webhook.ClientConfig.Service.Path
+	ctx, stop := context.WithCancel(t.Context())
+	var clients sync.WaitGroup
+	for range 4 {
+		clients.Go(func() {
+			for ctx.Err() == nil {
+				_, _ = s.through("v1").Create(ctx, s.sample("newest", unique("raced")), metav1.CreateOptions{})
+			}
+		})
+	}
+	s.serviceReturns()
+
+	// These two calls are those of an API server that never notices the hand-back.
+	_, transport := lifeguardTLS(t, c)
+	post := func(path, review string) string {
+		response, err := (&http.Client{Transport: transport}).Post("https://"+harness.Loopback(lifeguard.Port)+path, "application/json", strings.NewReader(review))
+		harness.Check(t, err)
+		defer func() { _ = response.Body.Close() }()
+		said, err := io.ReadAll(response.Body)
+		harness.Check(t, err)
+		return string(said)
+	}
+	object, err := s.sample("newest", "late").MarshalJSON()
+	harness.Check(t, err)
+	harness.Eventually(t, "the fence to let the create pass", func() error {
+		said := post("/fence", `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"u","operation":"CREATE",`+
+			`"resource":{"group":"`+s.group+`","version":"v1","resource":"gadgets"},"object":`+string(object)+`}}`)
+		return harness.Unless(strings.Contains(said, `"allowed":true`), "%s", said)
+	})
+	said := post(path, `{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","request":{"uid":"u",`+
+		`"desiredAPIVersion":"`+s.group+`/v1beta1","objects":[`+string(object)+`]}}`)
+	stop()
+	clients.Wait()
+	if !strings.Contains(said, "was handed back") {
+		t.Errorf("lifeguard still converts after its fence has opened: %.300s", said)
+	}
+	wantEqual(t, []string{"current"}, slices.Collect(maps.Keys(s.stored())))
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,15 +17,26 @@ import (
 
 var guardCalls = regexp.MustCompile(`(?m)^apiserver_admission_webhook_request_total\{.*crd-lifeguard.io.*$`)
 
+func awaitNoHolds(t *testing.T, c *harness.Cluster) {
+	t.Helper()
+	harness.Eventually(t, "every hold to end", func() error {
+		data := c.Kubectl("get", "configmap/crd-lifeguard-holds", "-n", "crd-lifeguard", "-o", "jsonpath={.data}").OK().Stdout
+		return harness.Unless(data == "", "there is %s", data)
+	})
+}
+
 func TestLifeguardSeesNoMoreThanItMust(t *testing.T) {
 	c := alone(t)
 	lifeguard := c.InstallLifeguard(quickValues)
 	p := guardedPolicyController(c)
 	p.Helm("uninstall").Fails("signed")
 	p.Helm("upgrade").OK()
+	awaitNoHolds(t, c)
 
 	calls := func() []string {
-		return guardCalls.FindAllString(c.Kubectl("get", "--raw", "/metrics").OK().Stdout, -1)
+		// Every uninstall's record is looked at, by a webhook that fails open.
+		all := guardCalls.FindAllString(c.Kubectl("get", "--raw", "/metrics").OK().Stdout, -1)
+		return slices.DeleteFunc(all, func(line string) bool { return strings.Contains(line, "other-records.") })
 	}
 	before := calls()
 	if len(before) == 0 {
@@ -41,6 +53,7 @@ func TestLifeguardSeesNoMoreThanItMust(t *testing.T) {
 		}
 	}
 	wantEqual(t, before, calls())
+	c.Kubectl("get", "configmap/crd-lifeguard-holds", "-n", "crd-lifeguard", "-o", "yaml").OK().Omits("neighbour", "plain")
 
 	// At rest it renews its Lease and does nothing else.
 	time.Sleep(2 * time.Second)

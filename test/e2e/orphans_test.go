@@ -150,8 +150,8 @@ func (s *subject) store(all ...*objects.Object) {
 
 func (s *subject) remove(version, name string) {
 	s.c.Helper()
-	harness.Check(s.c, s.through(version).Delete(background, name, metav1.DeleteOptions{}))
 	harness.Check(s.c, s.patch(version, name, `{"metadata":{"finalizers":null}}`))
+	harness.Check(s.c, s.through(version).Delete(background, name, metav1.DeleteOptions{}))
 }
 
 func (s *subject) patch(version, name, patch string, subresource ...string) error {
@@ -192,11 +192,11 @@ func (s *subject) home() string { return "home-" + s.namespace + "x" }
 // orphan points the CRD at a Service that does not exist.
 func (s *subject) orphan() { s.c.Helper(); s.pointAt(s.home(), 443, nil) }
 
-// awaitBroken waits until the API server has noticed that it cannot convert an object.
-func (s *subject) awaitBroken(version, name string) {
+// awaitBroken waits until the API server has noticed that it cannot convert an older object.
+func (s *subject) awaitBroken(name string) {
 	s.c.Helper()
 	harness.Eventually(s.c, "conversion to fail", func() error {
-		_, err := s.through(version).Get(background, name, getLive)
+		_, err := s.through(s.storage).Get(background, name, getLive)
 		return harness.Unless(err != nil, "it works")
 	})
 }

@@ -121,7 +121,7 @@ func TestWhileLifeguardIsDownOnlyGuardedReleasesNotice(t *testing.T) {
 
 func TestAHoldThatCannotBeSharedStillRefusesWhole(t *testing.T) {
 	c := alone(t)
-	lifeguard := c.InstallLifeguard(quickValues)
+	lifeguard := c.InstallLifeguard("verdictTimeout: 4s")
 	s := newSituation(c, "unshared")
 	release := s.install([]string{s.crd(), s.controller()}, s.widget("w", ""))
 	c.AwaitGuarded(s.name, s.name)

@@ -56,6 +56,39 @@ func TestACRDWithDependentsSurvivesAnUpgradeAndADeleteByHand(t *testing.T) {
 	})
 }
 
+func TestAChartsOwnObjectGoesWithItsCRDOnlyIfBothAreDropped(t *testing.T) {
+	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
+		s := newSituation(c, unique("own"))
+		release := s.install([]string{s.crd(), configMap("settings")}, s.widget("probe", ""))
+		crd, own := "crd/widgets."+s.group, s.widget("own", "")
+		c.Kubectl("delete", "widgets."+s.group, "probe", "-n", s.name).OK()
+		c.AwaitGuarded(s.name, s.name)
+		upgrade := func(manifests ...string) harness.Result {
+			release.Chart = chart(c, s.name, s.name, append(manifests, configMap("settings"))...).Chart
+			return release.Helm("upgrade")
+		}
+		wantKept := func(result harness.Result) {
+			t.Helper()
+			if !result.Says("crd-lifeguard kept CRD") || c.CRD("widgets."+s.group).Terminating {
+				t.Fatalf("the upgrade said:\n%s", result.Output)
+			}
+			upgrade(s.crd(), own).OK()
+		}
+		upgrade(s.crd(), own).OK()
+		c.Kubectl("delete", crd).Fails("would be erased: " + s.name + "/own")
+		wantKept(upgrade(shipped(s.crd()), own))
+
+		create(c, claim(s.name, "data", s.childOf("own")))
+		c.Kubectl("delete", crd).Fails("would be erased: " + s.name + "/own")
+		wantKept(upgrade(shipped(s.crd()), own))
+		c.Kubectl("get", "pvc/data", "widgets."+s.group+"/own", "-n", s.name, "-o", "yaml").OK().Omits("deletionTimestamp")
+
+		c.Kubectl("delete", "pvc/data", "-n", s.name).OK()
+		upgrade().Omits("crd-lifeguard")
+		c.AwaitGone(crd)
+	})
+}
+
 func TestAPassDoesNotOutliveItsCRD(t *testing.T) {
 	c, _ := shared(t)
 	s := newSituation(c, unique("stale"))
@@ -83,6 +116,24 @@ func TestTheOperatorsNamespaceIsRefusedUpFront(t *testing.T) {
 	c.Kubectl("annotate", "namespace", s.name, "crd-lifeguard.io/allow-delete-")
 	c.Kubectl(append(remove, "--ignore-not-found")...).Omits("crd-lifeguard")
 	c.AwaitGone("deployments", "-n", s.name)
+}
+
+func TestObjectsInTheOperatorsNamespaceAreErasedWithIt(t *testing.T) {
+	c := alone(t)
+	c.InstallLifeguard(quickValues)
+	remove := func(s situation) harness.Result {
+		c.AwaitGuarded(s.name, s.name)
+		return c.Kubectl("delete", "namespace", s.name, "--dry-run=server")
+	}
+	named, wildcard := newSituation(c, "named"), newSituation(c, "wildcard")
+	named.install([]string{shipped(named.crd()), named.controller()}, named.widget("w", ""))
+	remove(named).Fails("1 Widget object would be erased: named/w").Omits("stay")
+
+	// Of a CRD whose operator runs elsewhere, it is only a tenant.
+	wildcard.install([]string{shipped(wildcard.crd()), operator(wildcard.name, writes("*", "*"))}, widget(named.group, wildcard.name, "foreign", ""))
+	remove(wildcard).OK()
+	create(c, wildcard.widget("w", ""))
+	remove(wildcard).Fails("1 Widget object would be erased: wildcard/w").Omits("stay", "foreign")
 }
 
 func TestWarnModeRefusesNothing(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/manifests"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/snapshot"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
@@ -32,7 +33,7 @@ func backedUp(t *testing.T, dir, label string) map[string]*objects.Object {
 	t.Helper()
 	data, err := os.ReadFile(backupFile(t, dir, label))
 	harness.Check(t, err)
-	all, err := snapshot.Read(strings.NewReader(string(data)))
+	all, err := manifests.Read(strings.NewReader(string(data)))
 	harness.Check(t, err)
 	byName := map[string]*objects.Object{}
 	for _, object := range all {
@@ -57,7 +58,8 @@ func TestDrainUninstallReinstallAndRestore(t *testing.T) {
 		p.AddPolicy("second")
 		c.Kubectl("patch", p.CRD, "second", "--type=merge", "-p", `{"spec":{"big":9007199254740993,"<<":{"odd":"yes\u007f\n"}}}`).OK()
 		before := c.Stored(p.Group, "clusterimagepolicies")
-		drain := []string{"drain", p.Name, "-n", p.Namespace}
+		// A policy could own objects in any namespace, and other tests break their CRDs on purpose.
+		drain := []string{"drain", p.Name, "-n", p.Namespace, "--ignore-unobserved"}
 		c.Plugin(append(drain, "--dry-run")...).OK("Delete 2 ClusterImagePolicy objects: second, signed", "may destroy what these objects stand for")
 		c.WithInput("n\n").Plugin(drain...).Fails("Nothing was changed")
 		c.Plugin(drain...).Fails("add --yes")
@@ -119,7 +121,7 @@ func TestDrainSaysWhenNoOperatorFinalizes(t *testing.T) {
 func TestRescueRefusesWhileAWildcardOperatorRuns(t *testing.T) {
 	c, _ := shared(t)
 	s := newSituation(c, unique("wild"))
-	s.install([]string{shipped(s.crd()), operator(s.name, writes("*", "*"))}, s.widget("w", finalized))
+	s.install([]string{shipped(s.crd()), localOperator(s.name, writes("*", "*"))}, s.widget("w", finalized))
 	c.Kubectl("delete", "widgets."+s.group, "w", "-n", s.name, "--wait=false").OK()
 	c.Plugin("rescue", "widgets."+s.group, "--yes").Fails("still runs as Deployment " + s.name + "/operator")
 	c.Plugin("rescue", "widgets."+s.group, "--finalizer=foregroundDeletion").Exits(2, "never removed")
@@ -132,7 +134,7 @@ func TestRescueHasTheServerRepairConversionFirst(t *testing.T) {
 	harness.Check(t, s.through("v1beta1").Delete(t.Context(), "current", metav1.DeleteOptions{}))
 	c.Apply(documents(namespace(s.home()), emptyService(s.home(), "conversion")))
 	s.orphan()
-	s.awaitBroken("v1beta1", "old")
+	s.awaitBroken("old")
 	old := s.stored()["old"]
 	c.WithInput("y\ny\n").Plugin("rescue", s.name).OK("Have lifeguard's server convert", "Cleared 1")
 	wantEqual(t, map[string]map[string]any{"old": old}, s.stored())

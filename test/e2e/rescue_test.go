@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/manifests"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/snapshot"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
@@ -20,7 +21,7 @@ func savedByServer(t *testing.T, c *harness.Cluster, crd string) map[string]*obj
 	harness.Check(t, err)
 	saved := map[string]*objects.Object{}
 	for _, entry := range slices.DeleteFunc(entries, func(entry snapshot.Entry) bool { return entry.CRD != crd }) {
-		all, err := store.Load(t.Context(), entry.Name)
+		all, err := manifests.ReadSnapshot(t.Context(), store, entry.Name)
 		harness.Check(t, err)
 		for _, object := range all {
 			saved[object.GetName()] = object
@@ -130,4 +131,25 @@ func TestOnlySafeFinalizersAreReleased(t *testing.T) {
 		harness.Check(t, err)
 		return harness.Unless(slices.Equal(policy.GetFinalizers(), []string{"example.com/other"}), "it has %v", policy.GetFinalizers())
 	})
+}
+
+func TestASafeFinalizerStaysWhileItsOperatorMayRunOrAClaimWouldGo(t *testing.T) {
+	c := alone(t)
+	const crd, safe = "widgets.wildcard.example", ", finalizers: [wildcard.example/safe]"
+	c.InstallLifeguard(quickValues + "safeFinalizers: [{crd: " + crd + ", finalizer: wildcard.example/safe}]")
+	s := newSituation(c, "wildcard")
+	create(c, operator(s.name, writes("*", "*")), s.crd(), s.widget("plain", safe), s.widget("db", safe), s.widget("overruled", safe))
+	create(c, claim(s.name, "data", s.childOf("db")))
+	c.Kubectl("delete", crd, "--all", "-n", s.name, "--wait=false").OK()
+	c.AwaitEvent(crd, "FinalizersKept", "Deployment wildcard/operator may write its objects")
+	wantEqual(t, 3, len(c.Stored(s.group, "widgets")))
+
+	const overrule = "--not-operator=deployment/wildcard/operator"
+	c.Plugin("rescue", crd, "overruled", "-n", s.name, "--yes").Fails("Deployment wildcard/operator may write", overrule)
+	c.Plugin("rescue", crd, "overruled", "-n", s.name, "--yes", overrule).OK("Cleared 1")
+
+	c.Kubectl("delete", "deployment/operator", "-n", s.name).OK()
+	c.AwaitGone(crd, "plain", "-n", s.name)
+	c.AwaitEvent(crd, "FinalizersKept", "volume claims would go with its objects, such as wildcard/data")
+	c.Kubectl("get", crd, "db", "-n", s.name).OK()
 }

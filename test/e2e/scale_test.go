@@ -62,11 +62,11 @@ func TestTheOnlyDependentIsOnTheLastPage(t *testing.T) {
 	c.InstallLifeguard("verdictTimeout: 25s")
 	s := newSituation(c, unique("paged"))
 	release := s.install([]string{s.crd()}, s.widget("zz-last", ""))
-	owner := c.Kubectl("create", "configmap", "owner", "-n", s.name, "-o", "jsonpath={.metadata.uid}").OK().Stdout
+	owner := c.Kubectl("create", "service", "externalname", "owner", "--external-name=localhost", "-n", s.name, "-o", "jsonpath={.metadata.uid}").OK().Stdout
 	c.CreateMany(schema.GroupVersionResource{Group: s.group, Version: "v1", Resource: "widgets"}, "Widget", 5000, func(i int, object *objects.Object) {
 		object.SetNamespace(s.name)
 		object.SetName(fmt.Sprintf("owned-%d", i))
-		object.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "owner", UID: types.UID(owner)}})
+		object.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "Service", Name: "owner", UID: types.UID(owner)}})
 	})
 	c.AwaitGuarded(s.name, s.name)
 	for _, helm := range helms {

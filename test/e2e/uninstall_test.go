@@ -88,21 +88,12 @@ func TestARefusalDoesNotGetInTheWayOfOtherWork(t *testing.T) {
 			sets, err := c.Clients.AppsV1().ReplicaSets(p.Namespace).List(t.Context(), listAll)
 			return harness.Unless(err == nil && len(sets.Items) == 1, "%v, %d ReplicaSets", err, len(sets.Items))
 		})
-		c.Kubectl("delete", "-n", p.Namespace, "secret/webhook-certs", "validatingwebhookconfiguration/"+p.Group).OK()
+		c.Kubectl("delete", "-n", p.Namespace, "secret/webhook-certs").OK()
+		harness.Eventually(t, "the hold to go quiet", func() error { return c.Kubectl("delete", "validatingwebhookconfiguration/"+p.Group).Err() })
 
 		namesake := chart(c, unique("namesake"), p.Name, configMap("settings"))
 		namesake.Helm("install").OK()
 		namesake.Helm("uninstall").OK().Omits("Warning")
 		wantEqual(t, policy, c.Stored(p.Group, "clusterimagepolicies")["signed"])
 	})
-}
-
-func TestAHoldBindsOneUserAndLapses(t *testing.T) {
-	c, _ := shared(t)
-	p := guardedPolicyController(c)
-	p.Helm("uninstall").Fails("signed")
-	byHand := []string{"delete", "--dry-run=server", "-n", p.Namespace, "secret/webhook-certs", "validatingwebhookconfiguration/" + p.Group}
-	c.Kubectl(byHand...).Fails("kubectl lifeguard check "+p.Name, "ValidatingAdmissionPolicy")
-	c.Kubectl(append(byHand, "--as=colleague", "--as-group=system:masters")...).OK()
-	harness.Eventually(t, "the hold to lapse", func() error { return c.Kubectl(byHand...).Err() })
 }

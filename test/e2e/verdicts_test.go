@@ -22,6 +22,20 @@ func (s situation) crd() string { return widgetCRD(s.group) }
 
 func (s situation) controller() string { return operator(s.name, controls(s.group)) }
 
+// childOf returns the metadata of an object that a widget owns.
+func (s situation) childOf(widget string) string {
+	return childOf(s.c, s.name, "widgets."+s.group+"/"+widget)
+}
+
+// aggregateToEdit gives the right to control widgets to all who are bound to edit.
+func (s situation) aggregateToEdit() {
+	s.c.Helper()
+	create(s.c, withMetadata(clusterRole(s.name+"-edit", controls(s.group)), `labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}`))
+	harness.Eventually(s.c, "the role to be aggregated", func() error {
+		return harness.Unless(s.c.Kubectl("get", "clusterrole/edit", "-o", "yaml").Says(s.group), "it is not")
+	})
+}
+
 // install installs the release, then creates the objects.
 func (s situation) install(manifests []string, objects ...string) harness.Release {
 	s.c.Helper()
@@ -86,9 +100,31 @@ var verdictCases = []struct {
 			chart(s.c, s.name, "app", s.widget("w", "")).Helm("install").OK()
 			return release
 		}},
-	{name: "only owned objects without finalizers",
+	{name: "only derived objects",
+		setUp: func(s situation) harness.Release {
+			return s.install([]string{s.crd(), s.controller()}, s.widget("w", derived(s.c, s.name)))
+		}},
+	{name: "owned object without a finalizer", refusal: "Delete its owner first: kubectl delete configmap/parent -n NAME",
 		setUp: func(s situation) harness.Release {
 			return s.install([]string{s.crd(), s.controller()}, s.widget("w", ownedBy(s.c, s.name, "parent")))
+		}},
+	{name: "derived object that owns a claim through a workload", refusal: "Volume claims would be deleted with NAME/w",
+		setUp: func(s situation) harness.Release {
+			release := s.install([]string{s.crd()}, s.widget("w", derived(s.c, s.name)))
+			create(s.c, withMetadata(workload("StatefulSet", s.name), s.childOf("w")))
+			create(s.c, claim(s.name, "data", childOf(s.c, s.name, "statefulset/operator")))
+			return release
+		}},
+	{name: "the manifest's own object that owns a claim", refusal: "1 Widget object would be erased: NAME/own",
+		setUp: func(s situation) harness.Release {
+			release := s.install([]string{shipped(s.crd()), s.controller(), s.widget("own", "")})
+			create(s.c, claim(s.name, "data", s.childOf("own")))
+			return release
+		}},
+	{name: "a runner that has the operator's rights through edit", unguarded: true,
+		setUp: func(s situation) harness.Release {
+			s.aggregateToEdit()
+			return s.beside(documents(workload("Deployment", s.name), binding("RoleBinding", s.name, "edit")), s.widget("w", finalized))
 		}},
 	{name: "owned object with a finalizer", refusal: "Delete its owner first: kubectl delete configmap/parent -n NAME",
 		setUp: func(s situation) harness.Release {
@@ -118,11 +154,11 @@ var verdictCases = []struct {
 		}},
 	{name: "wildcard rights and a CRD in crds/", refusal: "would be undeletable",
 		setUp: func(s situation) harness.Release {
-			return s.install([]string{shipped(s.crd()), operator(s.name, writes("*", "*"))}, s.widget("w", finalized))
+			return s.install([]string{shipped(s.crd()), localOperator(s.name, writes("*", "*"))}, s.widget("w", finalized))
 		}},
 	{name: "wildcard rights and someone else's CRD",
 		setUp: func(s situation) harness.Release {
-			return s.beside(operator(s.name, writes("*", "*")), s.widget("w", finalized))
+			return s.beside(localOperator(s.name, writes("*", "*")), s.widget("w", finalized))
 		}},
 	{name: "the CRDs' release, with the controller in another", refusal: "1 Widget object would be erased: NAME/w",
 		setUp: func(s situation) harness.Release {

@@ -28,13 +28,15 @@ type Cluster struct {
 	cwd   string
 }
 
-// Helm is a major version of Helm.
+// Helm is a version of Helm.
 type Helm string
 
 // The Helm versions. Helm 4 is the default.
 const (
-	Helm3 Helm = "helm3"
-	Helm4 Helm = "helm4"
+	// Helm39 goes on after a failed delete. Terraform's provider embeds it before 2.9.
+	Helm39 Helm = "helm39"
+	Helm3  Helm = "helm3"
+	Helm4  Helm = "helm4"
 )
 
 // For returns the cluster, reporting to another test.
@@ -87,10 +89,15 @@ func (c *Cluster) Kubectl(args ...string) Result {
 // Helm runs helm.
 func (c *Cluster) Helm(args ...string) Result {
 	c.Helper()
-	if c.helm == Helm3 {
-		return Run(c, c.Command(c.Tools.Helm3, args...))
+	program := filepath.Join(c.Tools.Bin, "helm")
+	switch c.helm {
+	case Helm39:
+		program = c.Tools.Helm39
+	case Helm3:
+		program = c.Tools.Helm3
+	case Helm4:
 	}
-	return Run(c, c.Command(filepath.Join(c.Tools.Bin, "helm"), args...))
+	return Run(c, c.Command(program, args...))
 }
 
 // Plugin runs kubectl lifeguard.

@@ -27,6 +27,8 @@ type Lifeguard struct {
 	Proxy *Proxy
 	// Port is the Service's.
 	Port int
+	// MemoryCap is the most, in bytes, that the kernel lets a new replica allocate. 0 means no limit.
+	MemoryCap int64
 
 	cluster *Cluster
 	args    []string
@@ -39,6 +41,7 @@ type Replica struct {
 
 	cluster *Cluster
 	log     string
+	program string
 	args    []string
 }
 
@@ -84,6 +87,10 @@ func (l *Lifeguard) StartReplica(port int, args ...string) *Replica {
 	c.Helper()
 	r := &Replica{cluster: c, Port: port, HealthPort: FreePort(c), log: filepath.Join(c.Dir, fmt.Sprintf("lifeguard-%d.log", port))}
 	r.args = slices.Concat(l.args, args, []string{"-identity", strconv.Itoa(port), "-address", Loopback(port), "-health-address", Loopback(r.HealthPort)})
+	r.program = Program(c, names.Product)
+	if l.MemoryCap > 0 {
+		r.program, r.args = Capped(l.MemoryCap, r.program, r.args...)
+	}
 	c.Cleanup(func() {
 		if c.Failed() && r.Process != nil {
 			c.Logf("the end of lifeguard's log:\n%s", tail(r.Log()))
@@ -107,7 +114,7 @@ func (r *Replica) Restart() {
 	if r.Process != nil {
 		r.Kill()
 	}
-	r.Process = Spawn(c, r.log, Program(c, names.Product), r.args...)
+	r.Process = Spawn(c, r.log, r.program, r.args...)
 	r.Await(c, func() error { _, err := r.Get("/readyz"); return err })
 }
 

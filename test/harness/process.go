@@ -2,6 +2,7 @@ package harness
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -72,4 +73,10 @@ func (p *Process) Await(t T, check func() error) {
 func tail(log string) string {
 	lines := strings.Split(log, "\n")
 	return strings.Join(lines[max(0, len(lines)-40):], "\n")
+}
+
+// Capped returns a command that runs a program with its data segment limited to some bytes. On Linux that
+// bounds the heap as a container's memory limit does, and needs no root.
+func Capped(bytes int64, program string, args ...string) (string, []string) {
+	return "sh", append([]string{"-c", fmt.Sprintf(`ulimit -d %d && exec "$0" "$@"`, bytes>>10), program}, args...)
 }

@@ -15,8 +15,8 @@ import (
 // Tools are the paths of the programs that make a cluster.
 type Tools struct {
 	// Bin holds etcd, kube-apiserver, kube-controller-manager, kubectl and helm, which is Helm 4.
-	Bin   string
-	Helm3 string
+	Bin           string
+	Helm3, Helm39 string
 }
 
 // Root is the checkout.
@@ -56,8 +56,9 @@ func CondaTools(t T) Tools {
 		})
 	}
 	return Tools{
-		Bin:   filepath.Join(install("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd", "kubernetes-helm=4"), "bin"),
-		Helm3: filepath.Join(install("kubernetes-helm=3"), "bin", "helm"),
+		Bin:    filepath.Join(install("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd", "kubernetes-helm=4"), "bin"),
+		Helm3:  filepath.Join(install("kubernetes-helm=3"), "bin", "helm"),
+		Helm39: filepath.Join(install("kubernetes-helm=3.9"), "bin", "helm"),
 	}
 }
 
@@ -92,7 +93,12 @@ func builtTools(t T) Tools {
 		build("helm")(helm("v4"))
 		build("helm3")(helm("v3"))
 	})
-	return Tools{Bin: dir, Helm3: filepath.Join(dir, "helm3")}
+	oldModule := Path("test", "tools", "helm39")
+	old := cachedModule(t, oldModule, func(dir string) {
+		say("  building Helm 3.9")
+		goIn(t, oldModule, "build", "-trimpath", "-ldflags", "-s -w", "-o", dir+"/", "helm.sh/helm/v3/cmd/helm")
+	})
+	return Tools{Bin: dir, Helm3: filepath.Join(dir, "helm3"), Helm39: filepath.Join(old, "helm")}
 }
 
 // PolicyController builds sigstore's webhook from its pinned module, once, and returns its path.

@@ -30,7 +30,7 @@ spec:
   # A policy needs validations or audit annotations, and the validations are the server's to write.
   auditAnnotations:
     - key: canary
-      valueExpression: 'request.name == "crd-lifeguard-canary" ? "true" : ""'
+      valueExpression: 'request.?name.orValue("") == "crd-lifeguard-canary" ? "true" : ""'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -1,0 +1,165 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"io"
+	"maps"
+	"slices"
+	"syscall"
+	"testing"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+)
+
+// plain is a sample without a finalizer, which the deletion of its CRD takes at once.
+func (s *subject) plain(sample, name string) *objects.Object {
+	object := s.sample(sample, name)
+	object.SetFinalizers(nil)
+	return object
+}
+
+// deleteOrphaned leaves the CRD in Terminating, stuck on an object that is stored in an older version.
+func (s *subject) deleteOrphaned(oldObject string) {
+	s.c.Helper()
+	s.c.Kubectl("annotate", "crd", s.name, "crd-lifeguard.io/adopt=false").OK()
+	s.orphan()
+	s.awaitBroken(oldObject)
+	s.c.Kubectl("delete", "crd", s.name, "--wait=false").OK()
+	s.c.Kubectl("annotate", "crd", s.name, "crd-lifeguard.io/adopt-").OK()
+}
+
+func wantSameContent(t *testing.T, stored map[string]map[string]any, saved map[string]*objects.Object) {
+	t.Helper()
+	for name, object := range stored {
+		if saved[name] == nil {
+			t.Fatalf("%s is not among the saved %v", name, slices.Collect(maps.Keys(saved)))
+		}
+		wantEqual(t, content(t, object), content(t, saved[name].Object))
+		wantEqual(t, "", saved[name].GetAnnotations()["crd-lifeguard.io/original"])
+	}
+}
+
+func TestATerminatingCRDIsSavedWholeBeforeItsDeletionGoesOn(t *testing.T) {
+	t.Parallel()
+	for name, served := range map[string]bool{"in two served versions": true, "in a version that is not served": false} {
+		t.Run(name, func(t *testing.T) {
+			c, _ := shared(t)
+			s := gadgets(c)
+			s.store(s.plain("oldest", "a"), s.plain("current", "b"), s.plain("oldest", "c"), s.plain("current", "d"))
+			s.edit(func(crd *apiextensionsv1.CustomResourceDefinition) { crd.Spec.Versions[0].Served = served })
+			stored := s.stored()
+			s.deleteOrphaned("a")
+			c.AwaitGone("crd", s.name)
+			wantSameContent(t, stored, savedByServer(t, c, s.name))
+		})
+	}
+}
+
+func TestATerminatingCRDThatCannotBeReadIsNotAdopted(t *testing.T) {
+	c, _ := shared(t)
+	s := gadgets(c)
+	s.store(s.plain("oldest", "old"))
+	s.edit(func(crd *apiextensionsv1.CustomResourceDefinition) {
+		crd.Spec.Versions[0].Served, crd.Spec.Versions[2].Served = false, false
+	})
+	stored := s.stored()
+	s.deleteOrphaned("old")
+	c.Kubectl("annotate", "crd", s.name, "crd-lifeguard.io/adopt=true").OK()
+	c.AwaitEvent(s.name, "DeletionPaused", "cannot be read in any served version")
+	const serve = `[{"op":"replace","path":"/spec/versions/0/served","value":true}]`
+	wantFinding(t, c, "DeletionPaused", s.name, "cannot be saved", serve)
+	c.Plugin("rescue", s.name, "--yes").Fails(serve)
+	s.wantNotAdopted()
+	wantEqual(t, stored, s.stored())
+
+	c.Kubectl("patch", "crd", s.name, "--type=json", "-p", serve).OK()
+	c.AwaitGone("crd", s.name)
+	wantSameContent(t, stored, savedByServer(t, c, s.name))
+}
+
+func TestATerminatingCRDWithAnObjectTooLargeToSaveWaitsForARescue(t *testing.T) {
+	c, _ := shared(t)
+	s := gadgets(c)
+	noise := make([]byte, 1100<<10)
+	_, _ = rand.Read(noise)
+	huge := s.plain("oldest", "huge")
+	harness.Check(t, unstructured.SetNestedField(huge.Object, base64.StdEncoding.EncodeToString(noise), "spec", "notes"))
+	s.store(huge, s.plain("current", "small"))
+	stored := s.stored()
+	s.deleteOrphaned("huge")
+	c.AwaitEvent(s.name, "DeletionPaused", "too large for a snapshot")
+	wantEqual(t, stored, s.stored())
+
+	dir := t.TempDir()
+	c.In(dir).Plugin("rescue", s.name, "--yes").OK("Cleared 2")
+	c.AwaitGone("crd", s.name)
+	wantSameContent(t, stored, backedUp(t, dir, "rescue"))
+}
+
+func TestTheServerLeavesATerminatingCRDWhoseObjectOwnsAClaim(t *testing.T) {
+	c := alone(t)
+	c.InstallLifeguard(quickValues)
+	for _, fill := range []func(s *subject){
+		func(s *subject) { s.store(s.plain("oldest", "db")) },
+		func(s *subject) { s.store(s.sample("oldest", "db"), s.plain("current", "other")) },
+	} {
+		s := gadgets(c)
+		fill(s)
+		create(c, claim(s.namespace, "data", childOf(c, s.namespace, s.at("v1alpha1")+"/db")))
+		stored := s.stored()
+		s.deleteOrphaned("db")
+		c.AwaitEvent(s.name, "DeletionPaused", "volume claims would go with its objects, such as "+s.namespace+"/data")
+		wantFinding(t, c, "DeletionPaused", s.namespace+"/data", "kubectl lifeguard rescue "+s.name)
+		s.wantNotAdopted()
+		c.Plugin("rescue", s.name, "db", "-n", s.namespace, "--yes").Exits(2, "run the command without names")
+		wantEqual(t, stored, s.stored())
+
+		dir := t.TempDir()
+		c.In(dir).Plugin("rescue", s.name, "--yes").OK("detach it so that it stays", "failed 0")
+		c.AwaitGone("crd", s.name)
+		wantSameContent(t, stored, backedUp(t, dir, "rescue"))
+		c.Kubectl("get", "pvc/data", "-n", s.namespace, "-o", "yaml").OK().Omits("ownerReferences", "deletionTimestamp")
+	}
+}
+
+func TestARescueThatDiesLeavesNoAdoptionBehind(t *testing.T) {
+	c, _ := shared(t)
+	s := gadgets(c)
+	s.store(s.sample("oldest", "old"), s.sample("current", "current"))
+	c.Kubectl("delete", s.at("v1beta1"), "current", "-n", s.namespace, "--wait=false").OK()
+	c.Apply(documents(namespace(s.home()), emptyService(s.home(), "conversion")))
+	s.orphan()
+	s.awaitBroken("old")
+
+	rescue := c.Command(harness.Program(t, "kubectl-lifeguard"), "rescue", s.name)
+	rescue.Stdin = nil
+	terminal, err := rescue.StdinPipe()
+	harness.Check(t, err)
+	harness.Check(t, rescue.Start())
+	t.Cleanup(func() { _ = rescue.Process.Kill() })
+	_, err = io.WriteString(terminal, "y\n")
+	harness.Check(t, err)
+	c.AwaitAdopted(s.name, true)
+	harness.Check(t, rescue.Process.Signal(syscall.SIGHUP))
+	wantRefusal(t, rescue.Wait(), "hangup")
+	wantNothingOfLifeguards(c, s.name)
+}
+
+func TestRescueDeletesANamedObjectOfAnOlderVersion(t *testing.T) {
+	c, _ := shared(t)
+	s := gadgets(c)
+	s.store(s.sample("oldest", "old"), s.sample("current", "bystander"))
+	s.orphan()
+	s.awaitRescued()
+	before := s.stored()
+	c.Plugin("rescue", s.name, "old", "typo", "-n", s.namespace, "--yes").Exits(2, "has no object typo in namespace "+s.namespace)
+	c.Plugin("rescue", s.name, "old", "--yes").Exits(2, "has no object old in namespace default")
+	wantEqual(t, before, s.stored())
+	c.Plugin("rescue", s.name, "old", "-n", s.namespace, "--yes").OK("Cleared 1")
+	wantEqual(t, map[string]map[string]any{"bystander": before["bystander"]}, s.stored())
+}

@@ -1,0 +1,143 @@
+package holds
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+)
+
+const (
+	// uncountedLife is the Life of a hold that cannot tell when Helm has ended.
+	uncountedLife = 2 * time.Minute
+	// shortTail covers a request that the API server puts through admission a second time.
+	shortTail = time.Second
+	// helm3Tail covers webhook configurations, which Helm 3 deletes last and Helm 4 first.
+	helm3Tail = 50 * time.Second
+
+	maxHooks = 4
+	// maxKey is above the longest namespace, kind and name that the API server accepts.
+	maxKey = 400
+)
+
+// Write is Helm's write of a record during an uninstall. It announces the requests that follow.
+type Write struct {
+	Subject
+	Stored   release.Stored
+	Record   *release.Record
+	Contents release.Contents
+	// Registered are the releases whose objects reach the webhook, among those that the manifest's
+	// objects are known to name.
+	Registered []release.ID
+	// ReachesWebhook reports whether the creation of a hook does.
+	ReachesWebhook func(release.Hook) bool
+	// ResourceOf gives the resource of an object's kind.
+	ResourceOf func(release.Object) schema.GroupResource
+}
+
+// ExpectAnything is the hold for a write that could not be read.
+func ExpectAnything(subject Subject) Entry {
+	return Entry{Subject: subject, Life: uncountedLife, AnyHook: true, ObjectsInPolicy: true}
+}
+
+// Expect is the hold for the requests that follow a write. Helm writes the record before each hook, and
+// stops if it cannot create that. It writes it once more before it deletes the manifest.
+func Expect(w Write) Entry {
+	digest := sha256.Sum256(w.Stored.Value)
+	hold := Entry{Subject: w.Subject, Counted: true, Tail: shortTail, Writes: []string{fmt.Sprintf("%x", digest[:6])}}
+	for _, hook := range w.Contents.Hooks {
+		if key := hookKey(hook); hook.Running && len(key) <= maxKey && len(hold.Hooks) < maxHooks {
+			hold.Hooks = append(hold.Hooks, key)
+			hold.HooksInPolicy = hold.HooksInPolicy || !w.ReachesWebhook(hook)
+		}
+	}
+	if len(hold.Hooks) == 0 {
+		hold.expectDeletes(w)
+	}
+	return hold
+}
+
+func hookKey(hook release.Hook) string {
+	if hook.Generated {
+		return objectKey(hook.Namespace, hook.Kind, hook.Name+generatedSuffix)
+	}
+	return objectKey(hook.Namespace, hook.Kind, hook.Name)
+}
+
+// generatedSuffix stands for the end of a generated name.
+const generatedSuffix = "*"
+
+func (e *Entry) expectDeletes(w Write) {
+	helm4 := w.Record.ApplyMethod != ""
+	if !helm4 && !w.Stored.ByNewerHelm() {
+		e.Purges = 1
+	}
+	e.ObjectsInPolicy = true
+	for _, id := range w.Registered {
+		e.Registered = append(e.Registered, id.String())
+	}
+	e.Objects = map[string]Awaited{}
+	resources := sets.New[string]()
+	for _, object := range w.Contents.Deleted {
+		key, resource := objectKey(object.Namespace, object.Kind, object.Name), w.ResourceOf(object)
+		switch {
+		case object.IsAdmissionPolicy() || len(key) > maxKey || !isValid(resource):
+			// Nothing can refuse the first, and the others cannot exist.
+		case object.IsWebhookConfiguration():
+			e.Objects[key] = Awaited{}
+			if !helm4 {
+				e.Tail = helm3Tail
+			}
+		default:
+			e.Objects[key] = Awaited{Deletes: e.Objects[key].Deletes + 1}
+			resources.Insert(resource.String())
+		}
+	}
+	e.Resources = sets.List(resources)
+}
+
+// isValid keeps a forged record from making the admission policy invalid.
+func isValid(resource schema.GroupResource) bool {
+	validGroup := resource.Group == "" || len(validation.IsDNS1123Subdomain(resource.Group)) == 0
+	return validGroup && len(validation.IsDNS1123Label(resource.Resource)) == 0
+}
+
+// merged adds what another write announces to an earlier hold. Both runs of Helm may be at work.
+func (e Entry) merged(next Entry) Entry {
+	const rememberedWrites = 8
+	if len(next.Writes) > 0 && slices.Contains(e.Writes, next.Writes[0]) {
+		return e
+	}
+	e.Writes = slices.Concat(next.Writes, e.Writes[:min(len(e.Writes), rememberedWrites)])
+	e.Counted = e.Counted && next.Counted
+	e.AnyHook = e.AnyHook || next.AnyHook
+	e.Life = max(e.Life, next.Life)
+	e.Tail = max(e.Tail, next.Tail)
+	e.Purges += next.Purges
+	e.Hooks = slices.Concat(next.Hooks, e.Hooks[:min(len(e.Hooks), 2*maxHooks)])
+	e.Resources = sets.List(sets.New(e.Resources...).Insert(next.Resources...))
+	if next.Objects != nil {
+		e.Registered = next.Registered
+	}
+	objects := map[string]Awaited{}
+	for _, part := range []map[string]Awaited{e.Objects, next.Objects} {
+		for key, awaited := range part {
+			objects[key] = Awaited{Deletes: objects[key].Deletes + awaited.Deletes}
+		}
+	}
+	e.Objects = objects
+	return e
+}
+
+// uncounted is the hold without its list of objects, for when there is no room for that.
+func (e Entry) uncounted() Entry {
+	e.Counted, e.Life = false, uncountedLife
+	e.Objects, e.Resources, e.Registered = nil, nil, nil
+	return e
+}

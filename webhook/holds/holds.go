@@ -1,0 +1,196 @@
+package holds
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+)
+
+// Timeout is the time that a webhook keeps for its holds. Hold and Pass take their caller's deadline.
+const Timeout = 4 * time.Second
+
+// Holds are the holds and passes of all replicas.
+type Holds struct {
+	store  *store
+	policy *policy
+
+	mu sync.Mutex
+	// local are holds that could not be written to the store. They bind this replica at least, to which
+	// an API server keeps sending its calls.
+	local Entries
+}
+
+// New connects to the store in lifeguard's namespace, and follows the admission policy until ctx ends.
+func New(ctx context.Context, clients *kube.Clients, namespace string) *Holds {
+	shared := newStore(clients.CoreV1().ConfigMaps(namespace))
+	return &Holds{store: shared, policy: newPolicy(ctx, clients, shared, names.User(namespace)), local: Entries{}}
+}
+
+// Synced reports whether the admission policy has been read.
+func (h *Holds) Synced() bool { return h.policy.cache.Synced() }
+
+func (h *Holds) editLocal(change func(Entries)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.local.expire(time.Now())
+	change(h.local)
+}
+
+// Current reads the entries live, and adds the holds that only this replica knows.
+func (h *Holds) Current(ctx context.Context) (all Entries, err error) {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	err = kube.RetryUntilDone(ctx, func() (err error) {
+		all, err = h.store.read(ctx)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	h.editLocal(func(local Entries) {
+		for key, hold := range local {
+			all["local."+key] = hold
+		}
+	})
+	return all, nil
+}
+
+// Begin places a hold before the verdict, so that a crash from here on fails closed. If halfGone, the
+// release is in uninstalling already. Begin then leaves a pass that is in use, and reports it.
+func (h *Holds) Begin(ctx context.Context, hold Entry, halfGone bool) (passInUse bool) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	err := h.store.edit(ctx, func(all Entries) error {
+		now := time.Now()
+		passInUse = halfGone && all[hold.Key()].inUse(now)
+		if passInUse {
+			return nil
+		}
+		return all.begin(hold, now)
+	})
+	if err != nil {
+		slog.Warn("could not place a hold before the verdict", "release", hold.Release.String(), "error", err)
+	}
+	return passInUse
+}
+
+// Hold returns once every replica and the admission policy enforce a hold.
+func (h *Holds) Hold(ctx context.Context, hold Entry, deadline time.Time) error {
+	h.editLocal(func(local Entries) {
+		// Alone, so that the limit for a namespace cannot leave it unheld.
+		alone := Entries{hold.Key(): local[hold.Key()]}
+		_ = alone.hold(hold, time.Now())
+		local[hold.Key()] = alone[hold.Key()]
+	})
+	// Without the caller's context: if the API server gives up on this call, Helm goes on deleting.
+	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
+	defer cancel()
+	return kube.RetryUntilDone(ctx, func() error {
+		if err := h.store.edit(ctx, func(all Entries) error { return all.hold(hold, time.Now()) }); err != nil {
+			return err
+		}
+		h.editLocal(func(local Entries) { local.forget(hold) })
+		if !hold.ObjectsInPolicy && !hold.HooksInPolicy {
+			return nil
+		}
+		return h.policy.enforce(ctx, hold.Key(), true)
+	})
+}
+
+// Pass replaces a hold with a pass, and returns once nothing enforces the hold.
+func (h *Holds) Pass(ctx context.Context, pass Pass, deadline time.Time) error {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	h.editLocal(func(local Entries) { delete(local, pass.Key()) })
+	wasInPolicy := false
+	return kube.RetryUntilDone(ctx, func() error {
+		err := h.store.edit(ctx, func(all Entries) error {
+			wasInPolicy = wasInPolicy || all[pass.Key()].inPolicy()
+			all.pass(pass, time.Now())
+			return nil
+		})
+		if err != nil || !wasInPolicy && !h.policy.mayEnforce(pass.Key()) {
+			return err
+		}
+		return h.policy.enforce(ctx, pass.Key(), false)
+	})
+}
+
+// RenewPass notes that an allowed uninstall is still at work, if the subject has one.
+func (h *Holds) RenewPass(ctx context.Context, current Entries, subject Subject) {
+	if current.stalePass(subject, time.Now()) {
+		h.note(ctx, func(all Entries) { all.renewPass(subject, time.Now()) })
+	}
+}
+
+// Count notes that a hold has refused a request. It returns once every replica knows, so that the
+// same request by hand works as soon as Helm has ended.
+func (h *Holds) Count(ctx context.Context, request Request) {
+	count := func(all Entries) { all.count(request, time.Now()) }
+	h.editLocal(count)
+	h.note(ctx, count)
+}
+
+// note makes a change whose loss does no harm.
+func (h *Holds) note(ctx context.Context, change func(Entries)) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), Timeout)
+	defer cancel()
+	if err := h.store.editTogether(ctx, change); err != nil {
+		slog.Warn("could not note a request of Helm's", "error", err)
+	}
+}
+
+// Upgrade returns once no hold is in the way of an upgrade's own requests.
+func (h *Holds) Upgrade(ctx context.Context, upgrade Upgrade) error {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	h.editLocal(func(local Entries) { local.upgrade(upgrade, time.Now()) })
+	wasInPolicy := false
+	err := h.store.edit(ctx, func(all Entries) error {
+		wasInPolicy = all[upgrade.Key()].inPolicy()
+		all.upgrade(upgrade, time.Now())
+		return nil
+	})
+	if err != nil || !wasInPolicy && !h.policy.mayEnforce(upgrade.Key()) {
+		return err
+	}
+	return h.policy.enforce(ctx, upgrade.Key(), false)
+}
+
+// Run drops lapsed entries and keeps the admission policy current, until ctx ends. It runs on the
+// leader. CEL has no clock, so a hold leaves the policy only by a write.
+func (h *Holds) Run(ctx context.Context) {
+	loop := kube.NewLoop("holds")
+	source := kube.NewSource(h.store.configMaps, func(c *corev1.ConfigMap) string { return c.ResourceVersion })
+	source.Named(names.Holds).Follow(ctx).OnChange(loop.Poke)
+	h.policy.cache.OnChange(loop.Poke)
+	loop.Poke("")
+	loop.Run(ctx, 1, func(ctx context.Context, _ string) (time.Duration, error) {
+		next, err := h.tidy(ctx)
+		if apierrors.IsNotFound(err) {
+			return 0, nil
+		}
+		return next, err
+	})
+}
+
+func (h *Holds) tidy(ctx context.Context) (next time.Duration, err error) {
+	err = h.store.edit(ctx, func(all Entries) error {
+		next = all.expire(time.Now())
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	if _, _, err := h.policy.sync(ctx); err != nil {
+		return 0, err
+	}
+	return next, h.policy.disown(ctx)
+}

@@ -1,0 +1,140 @@
+package holds
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+)
+
+// policyRefresh is how often each API server picks up edited policies, and a little more.
+const policyRefresh = 1100 * time.Millisecond
+
+// policy is lifeguard's ValidatingAdmissionPolicy, which enforces holds where no webhook is called. It
+// has no parameter: an API server can stop seeing changes to one after the policy was made again.
+type policy struct {
+	clients *kube.Clients
+	store   *store
+	// user is lifeguard's ServiceAccount.
+	user  string
+	cache *kube.Cache[policyState]
+
+	mu sync.Mutex
+	// written are the stamps that the cache last showed, and changed is when each last changed or went.
+	written stamps
+	changed map[string]time.Time
+}
+
+type policyState struct {
+	stamps stamps
+	// generation also changes when an upgrade of the chart resets the rules.
+	generation int64
+}
+
+func newPolicy(ctx context.Context, clients *kube.Clients, store *store, user string) *policy {
+	source := kube.NewSource(clients.AdmissionregistrationV1().ValidatingAdmissionPolicies(), func(live *registrationv1.ValidatingAdmissionPolicy) policyState {
+		state := policyState{generation: live.Generation}
+		if len(live.Spec.Validations) > 0 {
+			state.stamps = parseStamps(live.Spec.Validations[0].Message)
+		}
+		return state
+	})
+	p := &policy{clients: clients, store: store, user: user, cache: source.Named(names.Product).Follow(ctx), changed: map[string]time.Time{}}
+	p.cache.OnChange(func(string) { p.noteChanges() })
+	return p
+}
+
+func (p *policy) noteChanges() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	state, _ := p.cache.Get(names.Product)
+	maps.DeleteFunc(p.changed, func(_ string, at time.Time) bool { return time.Since(at) > policyRefresh })
+	for _, side := range []stamps{p.written, state.stamps} {
+		for key := range side {
+			if p.written[key] != state.stamps[key] {
+				p.changed[key] = time.Now()
+			}
+		}
+	}
+	p.written = state.stamps
+}
+
+// status says whether a hold is written in the policy, and from when every API server knows so.
+func (p *policy) status(key string) (written bool, settled time.Time) {
+	p.noteChanges()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.written[key] != "", p.changed[key].Add(policyRefresh)
+}
+
+// mayEnforce reports whether an API server may still enforce a hold that the store no longer has.
+func (p *policy) mayEnforce(key string) bool {
+	written, settled := p.status(key)
+	return written || time.Now().Before(settled)
+}
+
+// sync writes the current holds into the policy. The holds are read after the policy and the write
+// has its resourceVersion, so replicas cannot undo each other.
+func (p *policy) sync(ctx context.Context) (rendered stamps, written bool, err error) {
+	client := p.clients.AdmissionregistrationV1().ValidatingAdmissionPolicies()
+	written, err = kube.Edit(ctx, client, names.Product, func(live *registrationv1.ValidatingAdmissionPolicy) error {
+		all, err := p.store.read(ctx)
+		if err == nil {
+			rendered = render(&live.Spec, all, p.user)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, false, fmt.Errorf("writing the admission policy: %w", err)
+	}
+	return rendered, written, nil
+}
+
+// disown keeps the rules of a hold from failing a server-side apply of lifeguard's own chart.
+func (p *policy) disown(ctx context.Context) error {
+	return kube.DropManagedFields[*registrationv1.ValidatingAdmissionPolicy](ctx, p.clients.AdmissionregistrationV1().ValidatingAdmissionPolicies(), names.Product)
+}
+
+// enforce returns once the API servers enforce what the store has under key, which may be nothing.
+func (p *policy) enforce(ctx context.Context, key string, required bool) error {
+	rendered, written, err := p.sync(ctx)
+	if apierrors.IsNotFound(err) && !required {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// The canary speaks for one API server. The others get the same time to catch up.
+	_, settled := p.status(key)
+	if written {
+		settled = time.Now().Add(policyRefresh)
+		_ = p.disown(ctx) // The leader tries again.
+	}
+	err = wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		return !time.Now().Before(settled) && p.canaryShows(ctx, key, rendered[key]), nil
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for the admission policy: %w", err)
+	}
+	return nil
+}
+
+// canaryShows reports whether the policy in force has a stamp under key, or none for "".
+func (p *policy) canaryShows(ctx context.Context, key, stamp string) bool {
+	canaries := p.clients.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	err := canaries.Delete(ctx, names.Canary, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+	if err == nil || apierrors.IsNotFound(err) {
+		return stamp == ""
+	}
+	return strings.Contains(err.Error(), canaryPrefix) && parseStamps(err.Error())[key] == stamp
+}
