@@ -35,13 +35,13 @@ releases: []
 #   doesNotControl: [gadgets.example.com]
 
 # Objects that an operator makes for itself, in addition to the built-in list. They do not hold up
-# an uninstall unless they have a finalizer.
+# an uninstall unless they have a finalizer or own a volume claim.
 bookkeeping: []
 # - crd: settings.example.com
 #   names: ["default-*"]                   # glob patterns; none means all
 
 # Finalizers that the server removes, after a snapshot, from objects that are being deleted once
-# their operator is gone. List only those whose clean-up leaks nothing when skipped. These are the
+# no running workload may write them. List only those whose clean-up leaks nothing when skipped. These are the
 # only custom resources that lifeguard gets the right to write.
 safeFinalizers:
   - crd: clusterimagepolicies.policy.sigstore.dev
