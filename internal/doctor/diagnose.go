@@ -135,7 +135,7 @@ func (s *survey) diagnoseDeletion(p *patient) {
 	if len(reasons) == 0 {
 		reasons = []Node{{Text: "its objects are not saved yet; if lifeguard has tried, an Event on the CRD says why"}}
 	}
-	finding := s.report.add(DeletionPaused, "CRD "+p.Name+" is stuck in Terminating. A conversion would let its deletion erase the objects, and lifeguard serves none while")
+	finding := s.report.add(DeletionPaused, "CRD "+p.Name+" is stuck in Terminating, and repairing its conversion would erase its objects")
 	finding.Effects = reasons
 	if unreadable {
 		finding.fix("Serve the version that they are stored in", orphan.ServeStoredCommand(p.CRD))

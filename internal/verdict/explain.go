@@ -43,8 +43,12 @@ func (v *Verdict) Summary() string {
 	return text.Few(kinds) + " objects still depend on it"
 }
 
-// Remaining says what remains, the harm, and how to delete it.
+// Remaining says what remains and the harm, and advises nothing.
 func (v *Verdict) Remaining(mayList MayList) []text.Advice {
+	return slices.DeleteFunc(v.findings(mayList), func(line text.Advice) bool { return line.Command != "" })
+}
+
+func (v *Verdict) findings(mayList MayList) []text.Advice {
 	var lines []text.Advice
 	if v.Err != nil {
 		lines = append(lines, text.Advice{Text: "Its dependents are unknown: " + text.Clip(observe.Cause(v.Err), longestCause)})
@@ -61,9 +65,9 @@ func (v *Verdict) Remaining(mayList MayList) []text.Advice {
 	return lines
 }
 
-// Explain is Remaining, followed by the other ways on.
+// Explain says what remains, the harm and the next commands.
 func (v *Verdict) Explain(mayList MayList) []text.Advice {
-	lines := v.Remaining(mayList)
+	lines := v.findings(mayList)
 	if v.Has(observe.Present) {
 		lines = append(lines, v.advice...)
 	}
@@ -156,7 +160,7 @@ func commands(crd *crds.CRD, all []dependents.Dependent) []text.Advice {
 		case d.Release != release.ID{}:
 			line.Text, line.Command = "Uninstall the release that manages it first", text.In(d.Release.Namespace, "helm", "uninstall", d.Release.Name)
 		default:
-			line.Text, line.Command = "Delete first", deleteCommand(crd, all, d.Namespace)
+			line = deleteFirst(crd, all, d.Namespace)
 		}
 		if !slices.Contains(lines, line) {
 			lines = append(lines, line)
@@ -168,20 +172,20 @@ func commands(crd *crds.CRD, all []dependents.Dependent) []text.Advice {
 	return lines
 }
 
-// deleteCommand deletes the first few plain dependents of a namespace, as many as fit in a warning.
-func deleteCommand(crd *crds.CRD, all []dependents.Dependent, namespace string) string {
-	var command string
+// deleteFirst deletes the first few plain dependents of a namespace, as many as fit in a warning.
+func deleteFirst(crd *crds.CRD, all []dependents.Dependent, namespace string) text.Advice {
+	var advice text.Advice
 	var objectNames []string
 	for _, d := range all {
 		if d.Namespace != namespace || d.Deleting || d.Owner != nil || d.Release != (release.ID{}) {
 			continue
 		}
 		objectNames = append(objectNames, d.Name)
-		longer := text.In(namespace, append([]string{"kubectl", "delete", crd.Name}, objectNames...)...)
-		if command != "" && (len(objectNames) > shownNames || len(longer) > text.MaxWarning) {
+		longer := text.Advice{Text: "Delete first", Command: text.In(namespace, append([]string{"kubectl", "delete", crd.Name}, objectNames...)...), Optional: true}
+		if advice.Command != "" && (len(objectNames) > shownNames || len(longer.String()) > text.MaxWarning) {
 			break
 		}
-		command = longer
+		advice = longer
 	}
-	return command
+	return advice
 }

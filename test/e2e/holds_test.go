@@ -114,7 +114,7 @@ func TestASecondAttemptDoesNotStopAnAllowedOneHalfway(t *testing.T) {
 		census := release.Census().Without("CustomResourceDefinition")
 		first := stallUninstall(t, release, "/deployments/operator")
 		create(c, s.widget("late", finalized))
-		release.Helm("uninstall").OK("that is still deleting", s.name+"/late")
+		release.Helm("uninstall").OK("that is still deleting", s.name+"/late").Omits("Delete first")
 		first.finish()
 		census.AwaitGone()
 	})
