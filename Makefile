@@ -36,8 +36,8 @@ bench: ## Measure lifeguard beside the real policy-controller (Linux)
 
 fuzz: ## Fuzz the three readers of untrusted input, for FUZZTIME each
 	go test -run='^$$' -fuzz=FuzzReview -fuzztime=$(FUZZTIME) -fuzzminimizetime=50x ./conversion
-	go test -run='^$$' -fuzz=FuzzAnnotation -fuzztime=$(FUZZTIME) -fuzzminimizetime=50x ./internal/view
-	go test -run='^$$' -fuzz=FuzzRecord -fuzztime=$(FUZZTIME) -fuzzminimizetime=50x ./internal/release
+	go test -run='^$$' -fuzz=FuzzAnnotation -fuzztime=$(FUZZTIME) -fuzzminimizetime=50x ./conversion/view
+	go test -run='^$$' -fuzz=FuzzRecord -fuzztime=$(FUZZTIME) -fuzzminimizetime=50x ./internal/owner/helm
 
 deploy: ## Install or upgrade the chart: make deploy CONTEXT=name IMAGE=repository:tag
 	@deploy/deploy.sh

@@ -56,7 +56,8 @@ func selfSigned(host string, now time.Time) (pair, error) {
 		return pair{}, fmt.Errorf("making keys: %w", err)
 	}
 	// Backdated, for an API server whose clock is behind.
-	from, until := now.Add(-time.Hour), now.Add(validity)
+	from := now.Add(-time.Hour)
+	until := now.Add(validity)
 	ca := &x509.Certificate{
 		Subject: pkix.Name{CommonName: names.Product + " CA " + rand.Text()[:8]}, NotBefore: from, NotAfter: until,
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,

@@ -34,12 +34,13 @@ type Rotator struct {
 
 // Run works until ctx ends.
 func (r *Rotator) Run(ctx context.Context) {
-	loop, issue := kube.NewLoop("certificates"), r.selfManaged
+	loop := kube.NewLoop("certificates")
+	issue := r.selfManaged
 	if r.CertManager.Enabled {
-		issue = r.certManager(ctx, loop.Poke)
+		issue = r.certManager(ctx, loop.Enqueue)
 	}
-	r.Store.OnChange(loop.Poke)
-	loop.Poke("")
+	r.Store.OnChange(loop.Enqueue)
+	loop.Enqueue("")
 	loop.Run(ctx, 1, func(ctx context.Context, _ string) (time.Duration, error) { return r.step(ctx, issue) })
 }
 

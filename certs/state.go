@@ -52,7 +52,9 @@ func (s state) writeTo(secret *corev1.Secret) {
 	}
 	secret.Data = map[string][]byte{previousKey: s.previousCA}
 	for prefix, p := range map[string]pair{"": s.serving, nextPrefix: s.next} {
-		secret.Data[prefix+corev1.TLSCertKey], secret.Data[prefix+corev1.TLSPrivateKeyKey], secret.Data[prefix+caKey] = p.cert, p.key, p.ca
+		secret.Data[prefix+corev1.TLSCertKey] = p.cert
+		secret.Data[prefix+corev1.TLSPrivateKeyKey] = p.key
+		secret.Data[prefix+caKey] = p.ca
 	}
 	maps.DeleteFunc(secret.Data, func(_ string, value []byte) bool { return len(value) == 0 })
 }

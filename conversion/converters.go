@@ -9,15 +9,15 @@ import (
 	"golang.org/x/sync/singleflight"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/view"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/view"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
 // Converters compiles a CRD's schemas when they are first needed, and forgets them when it changes.
 type Converters struct {
 	clients   *kube.Clients
-	cache     *kube.Cache[*crds.CRD]
+	cache     *kube.Cache[*model.CRD]
 	loads     singleflight.Group
 	loaded    sync.Map // CRD name to *compiled
 	handBacks handBacks
@@ -30,7 +30,7 @@ type compiled struct {
 }
 
 // NewConverters makes an empty set.
-func NewConverters(clients *kube.Clients, cache *kube.Cache[*crds.CRD]) *Converters {
+func NewConverters(clients *kube.Clients, cache *kube.Cache[*model.CRD]) *Converters {
 	c := &Converters{clients: clients, cache: cache, handBacks: handBacks{last: map[string]lastAdoption{}}}
 	changed := func(name string) {
 		c.loaded.Delete(name)
@@ -65,7 +65,7 @@ func (c *Converters) For(ctx context.Context, name, adoption, desired string) (*
 }
 
 // Current returns the converter of a CRD that was just read live.
-func (c *Converters) Current(ctx context.Context, crd *crds.CRD) (*view.Converter, error) {
+func (c *Converters) Current(ctx context.Context, crd *model.CRD) (*view.Converter, error) {
 	if found, ok := c.loaded.Load(crd.Name); ok && found.(*compiled).resourceVersion == crd.ResourceVersion {
 		return found.(*compiled).Converter, nil
 	}

@@ -10,15 +10,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/intake"
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/adoption"
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/rawjson"
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/view"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/httpbody"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/metrics"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/rawjson"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/stanza"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/view"
 )
 
-const pattern = "POST " + stanza.PathPrefix + "{crd}/{adoption}"
+const pattern = "POST " + adoption.PathPrefix + "{crd}/{adoption}"
 
 // flushAt bounds the answer in memory. A smaller answer goes out whole, with its length.
 const flushAt = 256 << 10
@@ -27,29 +28,30 @@ const flushAt = 256 << 10
 type Endpoint struct {
 	converters *Converters
 	metrics    *metrics.Metrics
-	intake     *intake.Intake
+	bodies     *httpbody.Intake
 	buffers    sync.Pool
 }
 
 // NewEndpoint makes the handler of conversions.
 func NewEndpoint(converters *Converters, m *metrics.Metrics) *Endpoint {
 	return &Endpoint{
-		converters: converters, metrics: m, intake: intake.New(maxReview),
+		converters: converters, metrics: m, bodies: httpbody.New(maxReview),
 		buffers: sync.Pool{New: func() any { return new([]byte) }},
 	}
 }
 
 // Route adds the endpoint's paths.
 func (e *Endpoint) Route(mux *http.ServeMux) {
-	mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { e.serve(w, r, stanza.Full) })
-	mux.HandleFunc(pattern+stanza.PausedSuffix, func(w http.ResponseWriter, r *http.Request) { e.serve(w, r, stanza.Paused) })
+	mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { e.serve(w, r, model.FullyAdopted) })
+	mux.HandleFunc(pattern+adoption.PausedSuffix, func(w http.ResponseWriter, r *http.Request) { e.serve(w, r, model.Paused) })
 }
 
 var errPaused = errors.New("this CRD is being deleted, and its objects are not saved yet. Read them in another version, or see kubectl lifeguard doctor")
 
-func (e *Endpoint) serve(w http.ResponseWriter, r *http.Request, mode stanza.Mode) {
-	start, outcome := time.Now(), "rejected"
-	e.intake.With(w, r, func(body []byte) {
+func (e *Endpoint) serve(w http.ResponseWriter, r *http.Request, mode model.AdoptionMode) {
+	start := time.Now()
+	outcome := "rejected"
+	e.bodies.With(w, r, func(body []byte) {
 		request, err := readReview(body)
 		if err != nil {
 			http.Error(w, "bad ConversionReview: "+err.Error(), http.StatusBadRequest)
@@ -57,7 +59,7 @@ func (e *Endpoint) serve(w http.ResponseWriter, r *http.Request, mode stanza.Mod
 		}
 		desired := string(rawjson.Unquote(request.desired))
 		converter, err := e.converters.For(r.Context(), r.PathValue("crd"), r.PathValue("adoption"), desired)
-		if err == nil && mode == stanza.Paused && desired == converter.Storage {
+		if err == nil && mode == model.Paused && desired == converter.Storage {
 			outcome = "paused"
 			e.fail(w, request, errPaused)
 			return
@@ -94,18 +96,22 @@ func (e *Endpoint) answer(w http.ResponseWriter, request *review, c conversion) 
 		if i > 0 {
 			out = append(out, ',')
 		}
-		if out = c.appendConverted(out, o); len(out) >= flushAt {
+		out = c.appendConverted(out, o)
+		if len(out) >= flushAt {
 			if _, err := w.Write(out); err != nil {
 				return
 			}
-			out, whole = out[:0], false
+			out = out[:0]
+			whole = false
 		}
 	}
-	if out = append(out, "]}}"...); whole {
+	out = append(out, "]}}"...)
+	if whole {
 		w.Header().Set("Content-Length", strconv.Itoa(len(out)))
 	}
 	_, _ = w.Write(out)
-	if *buffer = out; cap(out) <= 4*flushAt {
+	*buffer = out
+	if cap(out) <= 4*flushAt {
 		e.buffers.Put(buffer)
 	}
 }

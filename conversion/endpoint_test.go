@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"testing"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/view"
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/view"
 	"github.com/crd-lifeguard/crd-lifeguard/test/corpus"
 )
 
@@ -26,7 +26,8 @@ func BenchmarkSamples(b *testing.B) {
 			}
 			for _, version := range entry.CRD.Spec.Versions {
 				if to := entry.CRD.Spec.Group + "/" + version.Name; to != sample.GetAPIVersion() {
-					jobs, size = append(jobs, job{conversion{converter, to, []byte(`"` + to + `"`), "id"}, []byte(reviewOf("v1", string(raw)))}), size+len(raw)
+					jobs = append(jobs, job{conversion{converter, to, []byte(`"` + to + `"`), "id"}, []byte(reviewOf("v1", string(raw)))})
+					size += len(raw)
 				}
 			}
 		}

@@ -4,8 +4,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/stanza"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/orphan"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
 // handBacks remembers the last adoption of each CRD, and when this replica saw it end. An API server
@@ -23,7 +23,7 @@ type lastAdoption struct {
 }
 
 // observe notes the state of a CRD, which is nil if it is gone.
-func (h *handBacks) observe(name string, crd *crds.CRD, now time.Time) {
+func (h *handBacks) observe(name string, crd *model.CRD, now time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	last, found := h.last[name]
@@ -50,13 +50,13 @@ func (a lastAdoption) endedBefore(moment time.Time) bool {
 // over reports whether an adoption ended too long ago to convert for it.
 func (h *handBacks) over(name, id string, now time.Time) bool {
 	last := h.get(name)
-	return last.id == id && last.endedBefore(now.Add(-stanza.ConvertsAfterHandBack))
+	return last.id == id && last.endedBefore(now.Add(-orphan.ConvertsAfterHandBack))
 }
 
 // fenced returns the adoption for which the whole fence must still stand, or "".
 func (h *handBacks) fenced(name string, now time.Time) string {
 	last := h.get(name)
-	if last.endedBefore(now.Add(-stanza.FencedAfterHandBack)) {
+	if last.endedBefore(now.Add(-orphan.FencedAfterHandBack)) {
 		return ""
 	}
 	return last.id

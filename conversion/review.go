@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/rawjson"
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/rawjson"
 )
 
 const (
@@ -93,7 +93,8 @@ func (r *review) readObject(in *rawjson.Reader) error {
 		switch string(rawjson.Unquote(name)) {
 		case "apiVersion":
 			if value[0] == '"' {
-				versionEnd, versionLength = in.Offset(), len(value)
+				versionEnd = in.Offset()
+				versionLength = len(value)
 			}
 		case "metadata":
 			o.hasMetadata = value[0] == '{'
@@ -106,7 +107,8 @@ func (r *review) readObject(in *rawjson.Reader) error {
 	case len(raw) > maxObject || len(r.objects) == maxObjects:
 		return fmt.Errorf("it has more than %d objects, or one over %d MiB", maxObjects, maxObject>>20)
 	}
-	if o.raw = raw; versionLength > 0 {
+	o.raw = raw
+	if versionLength > 0 {
 		o.to = versionEnd - (in.Offset() - len(raw))
 		o.from = o.to - versionLength
 	}

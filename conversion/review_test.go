@@ -9,8 +9,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/view"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/metrics"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/view"
 	"github.com/crd-lifeguard/crd-lifeguard/test/corpus"
 )
 

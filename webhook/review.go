@@ -1,5 +1,5 @@
-// Package webhook is lifeguard's admission: the guard, its holds, the write fence, and the
-// registrations that keep both narrow.
+// Package webhook speaks AdmissionReview over HTTP. The guard and the fence, in the folders below, give
+// the answers.
 package webhook
 
 import (
@@ -12,8 +12,9 @@ import (
 	jsonv2 "github.com/go-json-experiment/json"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/intake"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/httpbody"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/metrics"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
@@ -23,23 +24,48 @@ import (
 // escapes and views.
 const maxReview = 16 << 20
 
-var bodies = intake.New(maxReview)
+var bodies = httpbody.New(maxReview)
 
-type request = admissionv1.AdmissionRequest
+// Request is the request of an AdmissionReview.
+type Request = admissionv1.AdmissionRequest
 
-// answer is an admission response. The zero value allows.
-type answer struct {
-	refusal  string
-	warnings []text.Advice
-	// retry means that the refusal will pass in seconds, so that clients try again by themselves.
-	retry bool
+// Answer is an admission response. The zero value allows.
+type Answer struct {
+	Refusal  string
+	Warnings []text.Advice
+	// Retry means that the refusal will pass in seconds, so that clients try again by themselves.
+	Retry bool
 }
 
-func refuse(reason string) answer { return answer{refusal: names.Product + " " + text.Line(reason)} }
+// Refused reports whether the answer denies the request.
+func (a Answer) Refused() bool { return a.Refusal != "" }
 
-// admit adapts a decision to HTTP. A panic in it closes the connection, which the API server treats
+// Refuse denies a request. The reason completes a sentence that starts with the product's name.
+func Refuse(reason string) Answer { return Answer{Refusal: names.Product + " " + text.Line(reason)} }
+
+// Admit answers one request.
+type Admit func(context.Context, *Request) Answer
+
+func (a Answer) response(uid types.UID) *admissionv1.AdmissionResponse {
+	response := &admissionv1.AdmissionResponse{UID: uid, Allowed: !a.Refused(), Warnings: text.Warnings(a.Warnings)}
+	switch {
+	case a.Retry:
+		response.Result = &metav1.Status{
+			Code:    http.StatusTooManyRequests,
+			Reason:  metav1.StatusReasonTooManyRequests,
+			Message: a.Refusal,
+			Details: &metav1.StatusDetails{RetryAfterSeconds: 1},
+		}
+	case a.Refused():
+		// Helm takes a 404 for deleted, and retries a 409, a 429 or a 5xx.
+		response.Result = &metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: a.Refusal}
+	}
+	return response
+}
+
+// Handler serves a webhook. A panic in admit closes the connection, which the API server treats
 // like any outage.
-func admit(name string, m *metrics.Metrics, decide func(context.Context, *request) answer) http.Handler {
+func Handler(name string, m *metrics.Metrics, admit Admit) http.Handler {
 	seconds := m.AdmissionSeconds.WithLabelValues(name)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		start := time.Now()
@@ -52,16 +78,7 @@ func admit(name string, m *metrics.Metrics, decide func(context.Context, *reques
 			http.Error(w, "bad AdmissionReview: "+err.Error(), http.StatusBadRequest)
 			return
 		}
-		decided := decide(r.Context(), review.Request)
-		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: decided.refusal == "", Warnings: text.Warnings(decided.warnings)}
-		if decided.refusal != "" {
-			// Helm takes a 404 for deleted, and retries a 409, a 429 or a 5xx.
-			review.Response.Result = &metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: decided.refusal}
-		}
-		if decided.retry {
-			review.Response.Result.Code, review.Response.Result.Reason = http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests
-			review.Response.Result.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
-		}
+		review.Response = admit(r.Context(), review.Request).response(review.Request.UID)
 		review.Request = nil
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(review)
@@ -83,10 +100,11 @@ func readReview(body []byte, review *admissionv1.AdmissionReview) error {
 	return nil
 }
 
-func isDryRun(r *request) bool { return r.DryRun != nil && *r.DryRun }
+// IsDryRun reports whether the request will store nothing.
+func IsDryRun(r *Request) bool { return r.DryRun != nil && *r.DryRun }
 
-// metadataOf reads an object's metadata. A deletecollection leaves the request's own name empty.
-func metadataOf(raw []byte) (*metav1.PartialObjectMetadata, error) {
+// MetadataOf reads an object's metadata. A deletecollection leaves the request's own name empty.
+func MetadataOf(raw []byte) (*metav1.PartialObjectMetadata, error) {
 	object := &metav1.PartialObjectMetadata{}
 	if jsonv2.Unmarshal(raw, object) != nil {
 		return nil, errors.New("cannot read the object in this review")

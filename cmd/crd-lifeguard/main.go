@@ -19,8 +19,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/handback"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/server"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/version"
@@ -69,27 +67,24 @@ func run() error {
 		runtime.MemProfileRate = 0
 	}
 	host, _ := os.Hostname()
-	options.Identity, options.ServicePort = cmp.Or(options.Identity, host, names.Product), int32(*servicePort)
+	options.Identity = cmp.Or(options.Identity, host, names.Product)
+	options.ServicePort = int32(*servicePort)
 
 	cfg, err := readConfig(*configFile)
 	if err != nil {
 		return fmt.Errorf("reading %s: %w", *configFile, err)
 	}
-	rest, err := clientcmd.BuildConfigFromFlags("", *kubeconfig)
+	connection, err := clientcmd.BuildConfigFromFlags("", *kubeconfig)
 	if err != nil {
 		return fmt.Errorf("finding the cluster: %w", err)
-	}
-	clients, err := kube.Connect(rest)
-	if err != nil {
-		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if *retire {
-		return handback.Retire(ctx, clients)
+		return server.Retire(ctx, connection)
 	}
 	slog.Info("starting", "version", version.Version, "mode", cfg.Mode)
-	return server.Run(ctx, clients, cfg, options)
+	return server.Run(ctx, connection, cfg, options)
 }
 
 func readConfig(name string) (*config.Config, error) {

@@ -9,10 +9,9 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/json"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/yamldoc"
 )
 
@@ -52,7 +51,8 @@ func (d Duration) Value() time.Duration {
 
 // Release corrects what lifeguard infers about one release.
 type Release struct {
-	release.ID
+	Namespace      string   `json:"namespace"`
+	Name           string   `json:"name"`
 	Ignore         bool     `json:"ignore"`
 	Controls       []string `json:"controls"`
 	DoesNotControl []string `json:"doesNotControl"`
@@ -138,19 +138,31 @@ func (c *Config) Covers(group string) bool {
 	return len(c.APIGroups) == 0 || slices.Contains(c.APIGroups, group)
 }
 
-// Release returns the corrections for a release, which may be none.
-func (c *Config) Release(id release.ID) Release {
-	if i := slices.IndexFunc(c.Releases, func(r Release) bool { return r.ID == id }); i >= 0 {
-		return c.Releases[i]
+// For returns the corrections for an owner, which may be none.
+func (c *Config) For(owner model.Owner) Release {
+	for _, release := range c.Releases {
+		if owner.Is(release.owner()) {
+			return release
+		}
 	}
 	return Release{}
 }
 
+// owner leaves the check of the name to validation, since For is called for every workload.
+func (r Release) owner() model.Owner {
+	return model.Owner{Kind: model.HelmRelease, Namespace: r.Namespace, Name: r.Name}
+}
+
+// DeclaresController reports whether some release is said to control a CRD, whatever its rights.
+func (c *Config) DeclaresController(crd string) bool {
+	return slices.ContainsFunc(c.Releases, func(release Release) bool { return slices.Contains(release.Controls, crd) })
+}
+
 // IsBookkeeping reports whether an object is its operator's own.
-func (c *Config) IsBookkeeping(crd string, object metav1.Object) bool {
+func (c *Config) IsBookkeeping(crd, name string) bool {
 	matches := func(entry Bookkeeping) bool {
 		return entry.CRD == crd && (len(entry.Names) == 0 || slices.ContainsFunc(entry.Names, func(pattern string) bool {
-			matched, _ := path.Match(pattern, object.GetName())
+			matched, _ := path.Match(pattern, name)
 			return matched
 		}))
 	}

@@ -5,12 +5,12 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestAFileAsUsersSaveIt(t *testing.T) {
 	want := Default()
-	want.Mode, want.APIGroups = Warn, []string{"a.io"}
+	want.Mode = Warn
+	want.APIGroups = []string{"a.io"}
 	for _, file := range []string{
 		"mode: warn\napiGroups: [a.io]",
 		"\uFEFF# comment\r\n---\r\n---\r\nmode: warn # why\r\napiGroups:\r\n- a.io\r\n...\r\n--- # end\r\n",
@@ -46,7 +46,7 @@ func TestAnErrorNamesTheKey(t *testing.T) {
 
 func TestBuiltInBookkeeping(t *testing.T) {
 	for name, want := range map[string]bool{"default": true, "mine": false} {
-		if got := Default().IsBookkeeping("backuptargets.longhorn.io", &metav1.ObjectMeta{Name: name}); got != want {
+		if got := Default().IsBookkeeping("backuptargets.longhorn.io", name); got != want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

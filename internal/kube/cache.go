@@ -60,9 +60,11 @@ func (c *Cache[T]) OnChange(listener func(key string)) {
 	c.listeners = append(c.listeners, listener)
 }
 
+// change edits the items under the lock, and then tells the listeners of the keys that apply returns.
 func (c *Cache[T]) change(apply func() (keys []string)) error {
 	c.mu.Lock()
-	keys, listeners := apply(), c.listeners
+	keys := apply()
+	listeners := c.listeners
 	c.mu.Unlock()
 	for _, key := range keys {
 		for _, listener := range listeners {
@@ -72,8 +74,8 @@ func (c *Cache[T]) change(apply func() (keys []string)) error {
 	return nil
 }
 
-// follower is both ends of a reflector. An informer would hold a whole list of whole objects
-// before it could shrink them, which for CRDs is many times lifeguard's memory.
+// follower is both ends of a reflector: the lister and the store. It summarises each page as it
+// arrives. An informer shrinks objects only once it has the whole list; BenchmarkFirstList compares them.
 type follower[T any] struct {
 	Source[T]
 	cache  *Cache[T]
@@ -100,7 +102,8 @@ func (f *follower[T]) ListWithContext(ctx context.Context, _ metav1.ListOptions)
 }
 
 func (f *follower[T]) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	options.LabelSelector, options.FieldSelector = f.options.LabelSelector, f.options.FieldSelector
+	options.LabelSelector = f.options.LabelSelector
+	options.FieldSelector = f.options.FieldSelector
 	return f.watch(ctx, options)
 }
 
@@ -121,7 +124,8 @@ func (f *follower[T]) Replace([]any, string) error {
 func (f *follower[T]) Add(object any) error { return f.Update(object) }
 
 func (f *follower[T]) Update(object any) error {
-	key, item := keyOf(object.(metav1.Object)), f.summarise(object.(metav1.Object))
+	key := keyOf(object.(metav1.Object))
+	item := f.summarise(object.(metav1.Object))
 	return f.cache.change(func() []string {
 		if old, found := f.cache.items[key]; found && reflect.DeepEqual(old, item) {
 			return nil

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,8 +19,11 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
 
-// Parallel bounds the requests that one piece of work has in flight.
-const Parallel = 8
+// CRDResource is the API resource of CRDs themselves.
+var CRDResource = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
+
+// Registration is a webhook configuration of lifeguard's own.
+type Registration = registrationv1.ValidatingWebhookConfiguration
 
 // Update marks a write as lifeguard's.
 var Update = metav1.UpdateOptions{FieldManager: names.Product}
@@ -43,14 +48,17 @@ func Connect(config *rest.Config) (*Clients, error) {
 		return nil, fmt.Errorf("building the API client: %w", err)
 	}
 	clients := &Clients{}
-	if clients.Dynamic, err = dynamic.NewForConfigAndClient(config, pool); err != nil {
+	clients.Dynamic, err = dynamic.NewForConfigAndClient(config, pool)
+	if err != nil {
 		return nil, err
 	}
-	if clients.Metadata, err = metadata.NewForConfigAndClient(config, pool); err != nil {
+	clients.Metadata, err = metadata.NewForConfigAndClient(config, pool)
+	if err != nil {
 		return nil, err
 	}
 	config.ContentType = runtime.ContentTypeProtobuf
-	if clients.Clientset, err = kubernetes.NewForConfigAndClient(config, pool); err != nil {
+	clients.Clientset, err = kubernetes.NewForConfigAndClient(config, pool)
+	if err != nil {
 		return nil, err
 	}
 	extensions, err := apiextensions.NewForConfigAndClient(config, pool)
@@ -59,4 +67,9 @@ func Connect(config *rest.Config) (*Clients, error) {
 	}
 	clients.CRDs = extensions.CustomResourceDefinitions()
 	return clients, nil
+}
+
+// Registrations is the client for validating webhook configurations.
+func (c *Clients) Registrations() Editable[*Registration] {
+	return c.AdmissionregistrationV1().ValidatingWebhookConfigurations()
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // Step brings one key up to date. It returns when to look again, or 0 to wait for a change.
-type Step func(ctx context.Context, key string) (again time.Duration, err error)
+type Step func(ctx context.Context, key string) (requeueAfter time.Duration, err error)
 
 // Loop runs a Step for each key that is added, never twice at once, and retries failures.
 type Loop struct {
@@ -24,8 +24,9 @@ func NewLoop(name string) *Loop {
 	return &Loop{TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueue(limiter), name: name}
 }
 
-// Poke is a cache listener for a loop that has a single job. The delay folds a burst into one step.
-func (l *Loop) Poke(string) { l.AddAfter("", 20*time.Millisecond) }
+// Enqueue asks for a step of a loop that has a single job. It serves as a cache listener.
+// The delay folds a burst into one step.
+func (l *Loop) Enqueue(string) { l.AddAfter("", 20*time.Millisecond) }
 
 // Run works until ctx ends.
 func (l *Loop) Run(ctx context.Context, workers int, step Step) {
@@ -49,7 +50,7 @@ func (l *Loop) next(ctx context.Context, step Step) bool {
 	// A request that hangs must give its worker back.
 	bounded, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	again, err := step(bounded, key)
+	requeueAfter, err := step(bounded, key)
 	switch {
 	case ctx.Err() != nil:
 		return false
@@ -58,8 +59,8 @@ func (l *Loop) next(ctx context.Context, step Step) bool {
 		l.AddRateLimited(key)
 	default:
 		l.Forget(key)
-		if again > 0 {
-			l.AddAfter(key, again)
+		if requeueAfter > 0 {
+			l.AddAfter(key, requeueAfter)
 		}
 	}
 	return true

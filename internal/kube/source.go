@@ -1,10 +1,10 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -62,7 +62,8 @@ func (s Source[T]) Named(name string) Source[T] {
 
 // Paged sets how many objects a page holds at most. A page of large objects holds fewer.
 func (s Source[T]) Paged(size int64) Source[T] {
-	s.options.Limit, s.maxLimit = size, size
+	s.options.Limit = size
+	s.maxLimit = size
 	return s
 }
 
@@ -113,17 +114,17 @@ func (s Source[T]) pages(ctx context.Context, visit func(metav1.Object), enough 
 		if list.GetContinue() == "" || enough() {
 			return metav1.ListMeta{ResourceVersion: list.GetResourceVersion(), Continue: list.GetContinue()}, nil
 		}
-		options.Continue, options.Limit = list.GetContinue(), nextLimit
+		options.Continue = list.GetContinue()
+		options.Limit = nextLimit
 	}
 }
 
 // ListAll reads several sources live, as one collection.
 func ListAll[T any](ctx context.Context, sources []Source[T]) ([]T, error) {
 	lists := make([][]T, len(sources))
-	var group errgroup.Group
-	for i, source := range sources {
-		group.Go(func() (err error) { lists[i], err = source.List(ctx); return err })
-	}
-	err := group.Wait()
-	return slices.Concat(lists...), err
+	failures := make([]error, len(sources))
+	InParallel(len(sources), func(i int) {
+		lists[i], failures[i] = sources[i].List(ctx)
+	})
+	return slices.Concat(lists...), cmp.Or(failures...)
 }

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/handback"
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/adoption"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
@@ -55,8 +55,8 @@ func (s *server) retireWithNamespace(ctx context.Context) {
 	terminating := kube.NewSource(s.Clients.CoreV1().Namespaces(), func(n *corev1.Namespace) bool {
 		return n.DeletionTimestamp != nil
 	}).Named(s.Options.Namespace).Follow(ctx)
-	terminating.OnChange(loop.Poke)
-	loop.Poke("")
+	terminating.OnChange(loop.Enqueue)
+	loop.Enqueue("")
 	loop.Run(ctx, 1, func(ctx context.Context, _ string) (time.Duration, error) {
 		if going, _ := terminating.Get(s.Options.Namespace); !going {
 			return 0, nil
@@ -64,6 +64,6 @@ func (s *server) retireWithNamespace(ctx context.Context) {
 		// The pod's own signal follows at once, and must not cut this short.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 		defer cancel()
-		return 0, handback.Retire(ctx, s.Clients)
+		return 0, adoption.Retire(ctx, s.Clients)
 	})
 }

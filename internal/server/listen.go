@@ -67,6 +67,7 @@ func (s *server) serve(stop context.Context, webhooks http.Handler) error {
 	return err
 }
 
+// drained closes each connection after its answer, once the replica is stopping.
 func (s *server) drained(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.draining.Load() {

@@ -14,11 +14,12 @@ const (
 	routingPatience = 10 * time.Second
 )
 
-// becomeReady never depends on a conversion. Once ready, a replica stays so: one that left the Service
+// becomeReady waits until this replica can answer, which never depends on a conversion.
+// Once ready, a replica stays so: one that left the Service
 // for a passing fault would turn it into an outage.
 func (s *server) becomeReady(ctx context.Context) {
 	if wait.PollUntilContextCancel(ctx, readyPoll, true, func(context.Context) (bool, error) {
-		return s.Inventory.Synced() && len(s.certs.Bundle()) > 0 && s.guard.Registered(), nil
+		return s.Inventory.Synced() && len(s.certs.Bundle()) > 0 && s.holds.Synced() && s.guard.Registered(), nil
 	}) != nil {
 		return
 	}

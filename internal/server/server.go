@@ -15,19 +15,24 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/crd-lifeguard/crd-lifeguard/certs"
 	"github.com/crd-lifeguard/crd-lifeguard/conversion"
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/adoption"
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/controller"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/backup"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/inventory"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/metrics"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/snapshot"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/stanza"
-	"github.com/crd-lifeguard/crd-lifeguard/webhook"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/fence"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/guard"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/holds"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/registration"
 )
 
 // Options are the command's flags.
@@ -44,83 +49,99 @@ type Options struct {
 
 type server struct {
 	Options
-	webhook.Setup
+	registration.Setup
+	config         *config.Config
+	events         record.EventRecorder
+	metrics        *metrics.Metrics
+	holds          *holds.Holds
 	certs          *certs.Store
-	guard          *webhook.Guard
-	fence          *webhook.Fence
+	guard          *registration.Guard
+	fence          *registration.Fence
 	registry       *prometheus.Registry
 	ready, leading atomic.Bool
 	draining       atomic.Bool
 }
 
 // Run serves until stop ends, then drains. It returns early if a listener fails.
-func Run(stop context.Context, clients *kube.Clients, cfg *config.Config, options Options) error {
+func Run(stop context.Context, connection *rest.Config, cfg *config.Config, options Options) error {
+	clients, err := kube.Connect(connection)
+	if err != nil {
+		return err
+	}
 	// Caches and requests outlive the signal, because this replica still gets calls.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
 
-	s := &server{Options: options, registry: prometheus.NewRegistry()}
+	s := &server{Options: options, config: cfg, registry: prometheus.NewRegistry()}
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// The default would drop an object's Events after 25, and each refusal should have one.
 	events := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 200, QPS: 1, LRUCacheSize: 256}))
 	events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: clients.CoreV1().Events("")})
-	s.Setup = webhook.Setup{
-		Clients: clients, Inventory: inventory.Follow(ctx, clients), Config: cfg, Namespace: options.Namespace,
-		Endpoint: s.endpoint, Metrics: metrics.New(s.registry),
-		Events: events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: names.Product}),
-	}
-	s.certs = certs.Follow(ctx, clients, options.Namespace, s.Metrics.CertificateExpiry)
-	converters := conversion.NewConverters(clients, s.Inventory.CRDs)
-	s.guard, s.fence = webhook.NewGuard(ctx, s.Setup), &webhook.Fence{Setup: s.Setup, Converters: converters}
-
-	mux := http.NewServeMux()
-	conversion.NewEndpoint(converters, s.Metrics).Route(mux)
-	s.guard.Route(mux)
-	s.fence.Route(mux)
+	s.events = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: names.Product})
+	s.metrics = metrics.New(s.registry)
+	s.Setup = registration.Setup{Clients: clients, Inventory: cluster.Follow(ctx, clients), Namespace: options.Namespace, Endpoint: s.endpoint}
+	s.certs = certs.Follow(ctx, clients, options.Namespace, s.metrics.CertificateExpiry)
+	s.holds = holds.New(ctx, clients, options.Namespace)
+	s.guard = &registration.Guard{Setup: s.Setup, Config: cfg, Metrics: s.metrics}
+	s.fence = &registration.Fence{Setup: s.Setup}
+	mux := s.routes()
 
 	stop, abort := context.WithCancel(stop)
 	var running sync.WaitGroup
 	running.Go(func() { s.campaign(stop) })
 	running.Go(func() { s.becomeReady(stop) })
-	err := s.serve(stop, mux)
+	err = s.serve(stop, mux)
 	abort()
 	running.Wait()
 	return err
 }
 
-func (s *server) endpoint() stanza.Endpoint {
-	return stanza.Endpoint{Namespace: s.Options.Namespace, Port: s.ServicePort, CABundle: s.certs.Bundle()}
+// routes serves conversion, the guard and the fence.
+func (s *server) routes() *http.ServeMux {
+	mux := http.NewServeMux()
+	converters := conversion.NewConverters(s.Clients, s.Inventory.CRDs)
+	conversion.NewEndpoint(converters, s.metrics).Route(mux)
+	guard.New(guard.Setup{Clients: s.Clients, Inventory: s.Inventory, Config: s.config, Holds: s.holds, Events: s.events, Metrics: s.metrics}).Route(mux)
+	writeFence := &fence.Fence{Reader: s.Inventory.Reader(), Metrics: s.metrics, Converters: converters}
+	writeFence.Route(mux)
+	return mux
+}
+
+func (s *server) endpoint() adoption.Endpoint {
+	return adoption.Endpoint{Namespace: s.Options.Namespace, Port: s.ServicePort, CABundle: s.certs.Bundle()}
 }
 
 // lead runs the controllers until ctx ends.
 func (s *server) lead(ctx context.Context) {
 	s.leading.Store(true)
 	defer s.leading.Store(false)
-	snapshots := snapshot.Store{Clients: s.Clients, Namespace: s.Options.Namespace}
-	fallback := &conversion.Controller{
-		Clients: s.Clients, Inventory: s.Inventory, Config: s.Config, Fence: s.fence, Snapshots: snapshots,
-		Endpoint: s.endpoint, Events: s.Events, Metrics: s.Metrics,
+	snapshots := backup.Store{Clients: s.Clients, Namespace: s.Options.Namespace}
+	fallback := &controller.Controller{
+		Clients: s.Clients, Inventory: s.Inventory, Config: s.config, Fence: s.fence, Snapshots: snapshots,
+		Endpoint: s.endpoint, Events: s.events, Metrics: s.metrics,
 	}
-	rotator := &certs.Rotator{Store: s.certs, CertManager: s.Config.CertManager, Published: s.published}
+	rotator := &certs.Rotator{Store: s.certs, CertManager: s.config.CertManager, Published: s.published}
 	var running sync.WaitGroup
 	running.Go(func() { rotator.Run(ctx) })
 	running.Go(func() { s.guard.Run(ctx, s.certs.OnChange) })
+	running.Go(func() { s.holds.Run(ctx) })
 	running.Go(func() { s.fence.Run(ctx, s.certs.OnChange) })
 	running.Go(func() { fallback.Run(ctx, s.certs.OnChange) })
-	running.Go(func() { conversion.ExpireSnapshots(ctx, snapshots, s.Config.SnapshotRetention.Value()) })
+	running.Go(func() { snapshots.Expire(ctx, s.config.SnapshotRetention.Value()) })
 	running.Go(func() { s.retireWithNamespace(ctx) })
 	running.Wait()
-	s.Metrics.CRDs.Reset()
-	s.Metrics.GuardedReleases.Set(0)
+	s.metrics.CRDs.Reset()
+	s.metrics.GuardedReleases.Set(0)
 }
 
+// published reports whether everything that calls lifeguard has been given a CA bundle.
 func (s *server) published(bundle []byte) bool {
-	for _, registration := range slices.Concat(s.Inventory.Guard.All(), s.Inventory.Fence.All()) {
-		if !webhook.Trusts(registration, bundle) {
+	for _, registered := range slices.Concat(s.Inventory.Guard.All(), s.Inventory.Fence.All()) {
+		if !registration.Trusts(registered, bundle) {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(s.Inventory.CRDs.All(), func(crd *crds.CRD) bool {
-		return crd.Adoption != nil && !bytes.Equal(crd.Adoption.Written.CABundle, bundle)
+	return !slices.ContainsFunc(s.Inventory.CRDs.All(), func(crd *model.CRD) bool {
+		return crd.Adoption != nil && !bytes.Equal(crd.Adoption.CABundle, bundle)
 	})
 }

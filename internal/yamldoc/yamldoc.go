@@ -27,7 +27,10 @@ var separator = regexp.MustCompile(`^(---|\.\.\.)([ \t]*\n|[ \t]|$)`)
 func Split(data []byte) ([]Document, error) {
 	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	var documents []Document
-	start, startLine, offset, line := 0, 1, 0, 0
+	start := 0
+	startLine := 1
+	offset := 0
+	line := 0
 	flush := func(end int) error {
 		found, err := parse(data[start:end], startLine)
 		documents = append(documents, found...)
@@ -39,7 +42,8 @@ func Split(data []byte) ([]Document, error) {
 			if err := flush(offset); err != nil {
 				return nil, err
 			}
-			start, startLine = offset+len(mark), line+bytes.Count(mark, []byte("\n"))
+			start = offset + len(mark)
+			startLine = line + bytes.Count(mark, []byte("\n"))
 		}
 		offset += len(current)
 	}

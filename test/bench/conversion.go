@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-lifeguard/crd-lifeguard/certs"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 	"github.com/crd-lifeguard/crd-lifeguard/test/standin"
 )
@@ -59,11 +59,13 @@ func conversion(c *harness.Cluster) {
 
 	secret, err := c.Clients.CoreV1().Secrets("crd-lifeguard").Get(context.Background(), certs.SecretName, metav1.GetOptions{})
 	harness.Check(c, err)
-	echoPort, host := harness.FreePort(c), certs.Host("crd-lifeguard")
+	echoPort := harness.FreePort(c)
+	host := certs.Host("crd-lifeguard")
 	harness.Spawn(c, filepath.Join(c.Dir, "echo.log"), "env", sectionVariable+"="+echoSection, os.Args[0], harness.Loopback(echoPort),
 		c.Write("echo.crt", string(secret.Data["tls.crt"])), c.Write("echo.key", string(secret.Data["tls.key"]))).Await(c, func() error { return awaitPort(echoPort) })
 	at := func(port int, path string) endpoint { return newEndpoint(c, port, path, host, secret.Data["ca.crt"]) }
-	equal, views := at(lifeguard.Port, "/convert/"+p.CRD+"/id"), at(lifeguard.Port, "/convert/clusterimagepolicies."+renamedGroup+"/id")
+	equal := at(lifeguard.Port, "/convert/"+p.CRD+"/id")
+	views := at(lifeguard.Port, "/convert/clusterimagepolicies."+renamedGroup+"/id")
 	reviews(newEndpoint(c, theirPort, standin.Path, "webhook."+p.Namespace+".svc", c.CRD(p.CRD).Webhook.CABundle), at(echoPort, "/"), equal, views)
 	theirs.Kill()
 	limits(c, lifeguard, equal, views)
@@ -84,7 +86,8 @@ func reviews(theirs, echo, equal, views endpoint) {
 }
 
 func limits(c *harness.Cluster, lifeguard *harness.Lifeguard, equal, views endpoint) {
-	huge, hugeViews := review(policyGroup, 10_000, 10_000), review(renamedGroup, 10_000, 10_000)
+	huge := review(policyGroup, 10_000, 10_000)
+	hugeViews := review(renamedGroup, 10_000, 10_000)
 	report("a review of %d MB: %v; as views: %v", len(huge)/1e6,
 		short(equal.timing(huge, "/v1beta1", 10_000)()), short(views.timing(hugeViews, "/v1beta1", 10_000)()))
 	tooLarge := bytes.Repeat([]byte(" "), 200e6)

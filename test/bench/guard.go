@@ -16,7 +16,8 @@ func guard(c *harness.Cluster) {
 		guarded := standin.NewPolicyController(c.Using(helm), "guarded", "guarded", policyGroup)
 		allowed := func(p *standin.PolicyController) func() time.Duration {
 			return func() time.Duration {
-				if p.Helm("install").OK(); p == guarded {
+				p.Helm("install").OK()
+				if p == guarded {
 					c.AwaitGuarded(p.Namespace, p.Name)
 				}
 				time.Sleep(500 * time.Millisecond)
@@ -38,7 +39,10 @@ func guard(c *harness.Cluster) {
 		guarded.Helm("upgrade").OK()
 		guarded.RemoveOperator()
 		report("policies are readable %v after the operator is gone, with an orphanGrace of 10s", short(timed(func() {
-			harness.Eventually(c, "a conversion", func() error { _, err := guarded.Get("v1beta1", "signed"); return err })
+			harness.Eventually(c, "a conversion", func() error {
+				_, err := guarded.Get("v1beta1", "signed")
+				return err
+			})
 		})))
 		c.Kubectl("delete", guarded.CRD, "signed").OK()
 		guarded.Helm("uninstall", "--wait").OK()

@@ -51,6 +51,8 @@ func isolated(t harness.T, section string) {
 	harness.PolicyController(t)
 	harness.Program(t, "crd-lifeguard")
 	cmd := exec.Command("unshare", "--map-root-user", "--net", os.Args[0])
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), sectionVariable+"="+section), os.Stdout, os.Stderr
+	cmd.Env = append(os.Environ(), sectionVariable+"="+section)
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	harness.Check(t, cmd.Run())
 }

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
@@ -40,7 +40,8 @@ func plugin(c *harness.Cluster) {
 	harness.Program(c, "kubectl-lifeguard")
 	fmt.Println("| objects | drain | restore | rescue | prune-reports |\n|---|---|---|---|---|")
 	for _, count := range []int{1000, 10_000} {
-		dir, name := harness.TempDir(c), fmt.Sprintf("size%d", count)
+		dir := harness.TempDir(c)
+		name := fmt.Sprintf("size%d", count)
 		measure := func(args ...string) {
 			var run harness.Result
 			took := timed(func() {

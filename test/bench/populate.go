@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
@@ -45,14 +45,14 @@ func populate(c *harness.Cluster) {
 			object.SetName(name(i))
 			harness.Check(c, yaml.Unmarshal([]byte(body(i)), &object.Object))
 			object.SetNamespace(namespace)
-			object.SetAnnotations(map[string]string{release.NameAnnotation: name(i % owners), release.NamespaceAnnotation: "default"})
+			object.SetAnnotations(map[string]string{helm.NameAnnotation: name(i % owners), helm.NamespaceAnnotation: "default"})
 			if object.GetLabels() == nil {
-				object.SetLabels(map[string]string{release.ManagedByLabel: release.ManagedByHelm})
+				object.SetLabels(map[string]string{helm.ManagedByLabel: helm.ManagedByHelm})
 			}
 		})
 	}
 	schema := encode(largeSchema())
-	owned(crds.Resource, "CustomResourceDefinition", "", crdCount, guardedReleases, func(i int) string {
+	owned(kube.CRDResource, "CustomResourceDefinition", "", crdCount, guardedReleases, func(i int) string {
 		return fmt.Sprintf(`{metadata: {name: things%[1]d.%[2]s.example}, spec: {group: %[2]s.example, scope: Namespaced, names: {kind: Thing%[1]d, plural: things%[1]d},
 			versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: %[3]s}}]}}`, i, name(i%guardedReleases), schema)
 	})

@@ -8,10 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/inventory"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
@@ -63,7 +62,8 @@ func scale(c *harness.Cluster) {
 // matched would fail.
 func unrelatedDeletes(c *harness.Cluster) {
 	ctx := context.Background()
-	registrations, configMaps := c.Clients.AdmissionregistrationV1().ValidatingWebhookConfigurations(), c.Clients.CoreV1().ConfigMaps("default")
+	registrations := c.Clients.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	configMaps := c.Clients.CoreV1().ConfigMaps("default")
 	full, err := registrations.Get(ctx, "crd-lifeguard", metav1.GetOptions{})
 	harness.Check(c, err)
 	report("the registration of over %d guarded releases is %d kB", guardedReleases, len(encode(full.Webhooks))/1000)
@@ -73,14 +73,15 @@ func unrelatedDeletes(c *harness.Cluster) {
 	}{
 		{"an object that Helm does not manage", metav1.ObjectMeta{Name: "unrelated"}},
 		{"an object of an unguarded release", metav1.ObjectMeta{
-			Name: "unrelated", Labels: map[string]string{release.ManagedByLabel: release.ManagedByHelm},
-			Annotations: map[string]string{release.NameAnnotation: "unguarded", release.NamespaceAnnotation: "default"},
+			Name: "unrelated", Labels: map[string]string{helm.ManagedByLabel: helm.ManagedByHelm},
+			Annotations: map[string]string{helm.NameAnnotation: "unguarded", helm.NamespaceAnnotation: "default"},
 		}},
 	} {
 		deletes := func(registered bool) func() time.Duration {
 			return func() time.Duration {
-				_, err := kube.Edit(ctx, registrations, full.Name, func(live *inventory.Registration) error {
-					if live.Webhooks = nil; registered {
+				_, err := kube.Edit(ctx, registrations, full.Name, func(live *kube.Registration) error {
+					live.Webhooks = nil
+					if registered {
 						live.Webhooks = full.Webhooks
 					}
 					return nil

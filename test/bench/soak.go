@@ -13,7 +13,8 @@ func soak(c *harness.Cluster) {
 	const length, samples = 20 * time.Minute, 5
 	lifeguard := c.InstallChart("orphanGrace: 1s", nil)
 	replica := lifeguard.StartReplica(lifeguard.Port)
-	start, rounds := time.Now(), 0
+	start := time.Now()
+	rounds := 0
 	for sample := range samples {
 		for ; time.Since(start) < time.Duration(sample+1)*length/samples; rounds++ {
 			name := fmt.Sprintf("soak-%d", rounds)
@@ -24,7 +25,10 @@ func soak(c *harness.Cluster) {
 			p.Helm("uninstall").Fails("signed")
 			p.Helm("upgrade").OK()
 			p.RemoveOperator()
-			harness.Eventually(c, "a conversion", func() error { _, err := p.Get("v1beta1", "signed"); return err })
+			harness.Eventually(c, "a conversion", func() error {
+				_, err := p.Get("v1beta1", "signed")
+				return err
+			})
 			c.Plugin("rescue", p.CRD, "signed", "--yes").OK("Cleared 1")
 			p.Helm("uninstall").OK()
 		}

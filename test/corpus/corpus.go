@@ -10,8 +10,8 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/manifests"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/manifests"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
@@ -50,7 +50,8 @@ func load(t harness.T, dir string) (entries []Entry) {
 		if err == nil {
 			entry.Samples, err = manifests.Read(bytes.NewReader(samples))
 		}
-		if entries = append(entries, entry); os.IsNotExist(err) {
+		entries = append(entries, entry)
+		if os.IsNotExist(err) {
 			return nil
 		}
 		return err

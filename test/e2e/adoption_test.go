@@ -44,7 +44,8 @@ func afterAnotherAdoption(c *harness.Cluster) {
 
 func TestAWrongNamespaceIsNotAdoptedWhileTheOperatorRuns(t *testing.T) {
 	c, _ := shared(t)
-	s, right := filledGadgets(c), unique("right")
+	s := filledGadgets(c)
+	right := unique("right")
 	c.Apply(documents(namespace(right), localService(right, "conversion"), operator(right, writes(s.group, "gadgets", "gadgets/status"))))
 	s.orphan()
 	c.AwaitEvent(s.name, "OperatorRunning", "Deployment "+right+"/operator still runs")
@@ -110,7 +111,8 @@ func TestACRDWithoutAWebhookCanBeAppliedAfterARescue(t *testing.T) {
 		t.Run(map[bool]string{true: "after the hand-back", false: "while adopted"}[handedBack], func(t *testing.T) {
 			c, _ := shared(t)
 			s := filledGadgets(c)
-			s.CRD.APIVersion, s.CRD.Kind = "apiextensions.k8s.io/v1", "CustomResourceDefinition"
+			s.CRD.APIVersion = "apiextensions.k8s.io/v1"
+			s.CRD.Kind = "CustomResourceDefinition"
 			plain, err := yaml.Marshal(s.CRD)
 			harness.Check(t, err)
 			c.Apply(strings.Replace(string(plain), "\nspec:\n", "\nspec:\n  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], "+

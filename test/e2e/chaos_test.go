@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 	"github.com/crd-lifeguard/crd-lifeguard/test/standin"
 )
@@ -63,9 +63,12 @@ func TestChaos(t *testing.T) {
 		t.Logf("step %d: %s", step, outcome)
 		x.checkPolicies()
 	}
+	x.abandonAll()
 	t.Logf("outcomes: %v", x.outcomes)
-	if x.outcomes["uninstall refused"] == 0 {
-		t.Error("no uninstall was refused, so this run showed little")
+	for _, outcome := range []string{"uninstall refused", "create done", "write done", "delete done", "written while adopted", "freed after a snapshot"} {
+		if x.outcomes[outcome] == 0 {
+			t.Errorf("the outcome %q never came up, so this run showed little", outcome)
+		}
 	}
 
 	// It can always be removed, and leaves nothing behind.
@@ -74,6 +77,36 @@ func TestChaos(t *testing.T) {
 	wantNothingOfLifeguards(c, p.CRD)
 	c.Helm("uninstall", "crd-lifeguard", "-n", "crd-lifeguard", "--no-hooks", "--wait").OK()
 	x.checkPolicies()
+}
+
+// abandonAll ends the run with the operator gone. Lifeguard must then let each policy be written, and
+// save it and remove its finalizer once it is deleted.
+func (x *chaos) abandonAll() {
+	x.heal()
+	if !x.installed {
+		x.installOrUpgrade()
+	}
+	x.until("create done", x.create)
+	x.override()
+	x.c.AwaitAdopted(x.p.CRD, true)
+	for len(x.living) > 0 {
+		x.until("write done", x.write)
+		x.outcomes["written while adopted"]++
+		x.checkPolicies()
+		x.until("delete done", x.remove)
+	}
+	harness.Eventually(x.t, "lifeguard to remove the finalizers", func() error {
+		x.checkPolicies()
+		return harness.Unless(len(x.abandoned) == 0, "%d policies are left", len(x.abandoned))
+	})
+}
+
+// until repeats a step, which picks its version at random, until it has the wanted outcome.
+func (x *chaos) until(want string, step func() string) {
+	harness.Eventually(x.t, want, func() error {
+		got := step()
+		return harness.Unless(got == want, "%s", got)
+	})
 }
 
 func (x *chaos) healthy() bool { return !x.down && x.liftFault == nil }
@@ -141,7 +174,8 @@ func (x *chaos) uninstall() string {
 	if !x.installed {
 		return x.installOrUpgrade()
 	}
-	census, remaining := x.p.Census(), len(x.stored())
+	census := x.p.Census()
+	remaining := len(x.stored())
 	uninstall := x.p.Helm("uninstall")
 	switch {
 	case uninstall.Code == 0:
@@ -201,7 +235,8 @@ func (x *chaos) attempt(verb string, write func(policies dynamic.ResourceInterfa
 }
 
 func (x *chaos) create() string {
-	name, spec := unique("policy"), map[string]any{"serial": x.random.Int64()}
+	name := unique("policy")
+	spec := map[string]any{"serial": x.random.Int64()}
 	return x.attempt("create", func(policies dynamic.ResourceInterface, version string) error {
 		_, err := policies.Create(background, &objects.Object{Object: map[string]any{
 			"apiVersion": x.p.Group + "/" + version, "kind": "ClusterImagePolicy", "spec": spec,
@@ -220,7 +255,8 @@ func (x *chaos) write() string {
 	if len(x.living) == 0 {
 		return x.create()
 	}
-	name, serial := x.anyPolicy(), x.random.Int64()
+	name := x.anyPolicy()
+	serial := x.random.Int64()
 	return x.attempt("write", func(policies dynamic.ResourceInterface, _ string) error {
 		_, err := policies.Patch(background, name, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"serial":%d}}`, serial), metav1.PatchOptions{})
 		return err
@@ -242,7 +278,7 @@ func (x *chaos) remove() string {
 	})
 }
 
-// checkPolicies requires that no surviving policy has changed, and that none was released unsaved.
+// checkPolicies requires that no surviving policy has changed, and that none was freed unsaved.
 func (x *chaos) checkPolicies() {
 	x.t.Helper()
 	stored := x.stored()
@@ -253,7 +289,7 @@ func (x *chaos) checkPolicies() {
 	for name, spec := range x.abandoned {
 		if stored[name] == nil {
 			wantEqual(x.t, spec, cmp.Or(savedByServer(x.t, x.c, x.p.CRD)[name], &objects.Object{}).Object["spec"])
-			x.outcomes["released after a snapshot"]++
+			x.outcomes["freed after a snapshot"]++
 			delete(x.abandoned, name)
 		}
 	}

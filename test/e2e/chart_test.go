@@ -29,7 +29,8 @@ func TestTheChartsOptions(t *testing.T) {
 
 func TestPprofHasAListenerOfItsOwn(t *testing.T) {
 	c := alone(t)
-	lifeguard, port := c.InstallChart("", nil), harness.FreePort(t)
+	lifeguard := c.InstallChart("", nil)
+	port := harness.FreePort(t)
 	replica := lifeguard.StartReplica(lifeguard.Port, "-pprof-port", strconv.Itoa(port))
 	_, err := replica.Get("/debug/pprof/")
 	wantRefusal(t, err, "404")

@@ -48,13 +48,15 @@ func TestWhatAnObjectOwnsIsNamedSavedAndKept(t *testing.T) {
 	c := alone(t)
 	s := newSituation(c, "family")
 	s.install([]string{s.crd()})
-	crd, own := "widgets."+s.group, ", finalizers: ["+s.group+"/clean-up]"
+	crd := "widgets." + s.group
+	own := ", finalizers: [" + s.group + "/clean-up]"
 	s.awaitCollector()
 	const identities = "{range .items[*]}{.metadata.uid}{.metadata.deletionTimestamp} {end}"
 
 	t.Log("rescue keeps the children, and restore attaches them again")
 	s.database("kept", own)
-	before, dir := s.get(identities, s.childrenOf("kept")...), t.TempDir()
+	before := s.get(identities, s.childrenOf("kept")...)
+	dir := t.TempDir()
 	c.Kubectl("delete", crd, "kept", "-n", s.name, "--wait=false").OK()
 	c.In(dir).WithInput("y\n").Plugin("rescue", crd).OK("detach it so that it stays", "1 PersistentVolumeClaim object (family/kept-data)", "family/kept-password", "Cleared 1")
 	wantFamilyIn(t, dir, "rescue", "kept")
@@ -118,7 +120,8 @@ func TestAnOwnerStaysIfItsChildCannotBeDetached(t *testing.T) {
 
 func TestAnObjectThatAnotherOperatorOwnsCounts(t *testing.T) {
 	withEachHelm(t, func(_ *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
-		s, shop := newSituation(c, unique("database")), unique("shop")+".example"
+		s := newSituation(c, unique("database"))
+		shop := unique("shop") + ".example"
 		release := s.install([]string{s.crd(), s.controller()}, widgetCRD(shop), widget(shop, s.name, "shop", ""))
 		create(c, s.widget("db", childOf(c, s.name, "widgets."+shop+"/shop")))
 		create(c, claim(s.name, "data", s.childOf("db")))

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/view"
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/view"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/corpus"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
@@ -98,7 +98,8 @@ func contentFields(stored map[string]any) (owned []string) {
 func (s *subject) runTrials(t *testing.T, count *tally, check func(trial string, err error, before, after map[string]any) (damaged bool)) {
 	t.Helper()
 	for _, trial := range trials {
-		before, results := s.stored(), map[string]error{}
+		before := s.stored()
+		results := map[string]error{}
 		for name := range before {
 			_, version, _ := strings.Cut(name, "-")
 			results[name] = trial.write(s, version, name)
@@ -160,7 +161,8 @@ func (s *subject) watchAll(version string, count int) (all []*objects.Object) {
 
 func lossless(t *testing.T, s *subject) func(string, error, map[string]any, map[string]any) bool {
 	return func(trial string, err error, before, after map[string]any) bool {
-		was, is := &objects.Object{Object: before}, &objects.Object{Object: after}
+		was := &objects.Object{Object: before}
+		is := &objects.Object{Object: after}
 		generation := was.GetGeneration()
 		if trial == "delete" {
 			generation++ // The API server counts a deletion as a new generation.
@@ -184,7 +186,7 @@ func lossless(t *testing.T, s *subject) func(string, error, map[string]any, map[
 func TestEveryCRDIsRescuedWithoutLosingAField(t *testing.T) {
 	c := alone(t)
 	c.InstallLifeguard(quickValues)
-	var withLifeguard, withNone tally
+	var withLifeguard tally
 	var rescued []*subject
 	for _, entry := range slices.Concat(corpus.Own(t), corpus.Real(t)) {
 		if entry.Samples == nil {
@@ -200,21 +202,10 @@ func TestEveryCRDIsRescuedWithoutLosingAField(t *testing.T) {
 		s.orphan()
 		rescued = append(rescued, s)
 
-		plain := newSubject(c, entry, unique("none")+".example")
-		plain.fill()
-		plain.runTrials(t, &withNone, func(_ string, _ error, before, after map[string]any) bool {
-			// A new default is a change too, but only a value that is gone or different counts here.
-			return !objects.Contains(after["spec"], before["spec"])
-		})
-
 		s.awaitRescued()
 		s.wantReadable(t)
 		s.runTrials(t, &withLifeguard, lossless(t, s))
 		s.wantReadable(t)
-	}
-	t.Logf("%d CRDs with samples. Under lifeguard: %s. Under strategy None: %s.", len(rescued), &withLifeguard, &withNone)
-	if withNone.damaged.Load() == 0 {
-		t.Error("strategy None lost nothing, so these trials could not have failed")
 	}
 
 	for _, s := range rescued {
@@ -234,4 +225,28 @@ func TestEveryCRDIsRescuedWithoutLosingAField(t *testing.T) {
 		s.createCRD()
 		wantEqual(t, 0, len(s.stored()))
 	}
+
+	// Last, because strategy None leaves some kinds unreadable, and a rescue stops at those.
+	withNone := runTrialsWithStrategyNone(t, c)
+	t.Logf("%d CRDs with samples. Under lifeguard: %s. Under strategy None: %s.", len(rescued), &withLifeguard, withNone)
+	if withNone.damaged.Load() == 0 {
+		t.Error("strategy None lost nothing, so these trials could not have failed")
+	}
+}
+
+func runTrialsWithStrategyNone(t *testing.T, c *harness.Cluster) *tally {
+	t.Helper()
+	count := &tally{}
+	for _, entry := range slices.Concat(corpus.Own(t), corpus.Real(t)) {
+		if entry.Samples == nil {
+			continue
+		}
+		plain := newSubject(c, entry, unique("none")+".example")
+		plain.fill()
+		plain.runTrials(t, count, func(_ string, _ error, before, after map[string]any) bool {
+			// A new default is a change too, but only a value that is gone or different counts here.
+			return !objects.Contains(after["spec"], before["spec"])
+		})
+	}
+	return count
 }

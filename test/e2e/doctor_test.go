@@ -61,7 +61,10 @@ func TestBrokenWebhooksAreToldApartAndNoneIsAdopted(t *testing.T) {
 		return s, webhook
 	}
 	cached, healthy := broken(standin.Relabel, nil)
-	harness.Eventually(t, "a warm cache", func() error { _, err := cached.through("v1").List(t.Context(), listAll); return err })
+	harness.Eventually(t, "a warm cache", func() error {
+		_, err := cached.through("v1").List(t.Context(), listAll)
+		return err
+	})
 	c.Plugin("doctor").OK("Healthy")
 	healthy.Close()
 	wantFinding(t, c, "Unreachable", cached.name)
@@ -107,7 +110,8 @@ func TestDoctorAndRescueOnAClusterWithoutLifeguard(t *testing.T) {
 
 	t.Log("A Terminating Namespace, finalizers, and a dead webhook that rejects the patch")
 	s := newSituation(c, "storage")
-	own, crd := ", finalizers: ["+s.group+"/clean-up]", "widgets."+s.group
+	own := ", finalizers: [" + s.group + "/clean-up]"
+	crd := "widgets." + s.group
 	create(c, s.crd(), s.widget("stuck", own), widget(s.group, "default", "bystander", own),
 		widget(s.group, "default", "shared", ", finalizers: ["+s.group+"/clean-up, backup.example.org/copy]"),
 		webhookConfiguration("Validating", "left-behind", deadWebhook("a", s.name, s.group)),

@@ -128,7 +128,9 @@ func TestAnObjectReplacedUnderTheSameNameKeepsItsFinalizer(t *testing.T) {
 	replacement.SetResourceVersion("")
 	c.Apply(strings.Replace(standin.Policy(p.Group, "keeps-it-adopted"), "v1beta1", "v1alpha1", 1))
 
-	arrived, proceed, answered := make(chan struct{}), make(chan struct{}), make(chan int, 1)
+	arrived := make(chan struct{})
+	proceed := make(chan struct{})
+	answered := make(chan int, 1)
 	lifeguard.Proxy.Inject(t, harness.On(http.MethodPatch, p.Group+"/v1alpha1/clusterimagepolicies/signed", func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		close(arrived)
 		<-proceed
@@ -154,7 +156,8 @@ func TestKilledAfterEveryWriteTheServerStillFinishes(t *testing.T) {
 	p.Install()
 	p.AddPolicy("signed")
 	p.AddPolicy("bystander")
-	bystander, original := c.Stored(p.Group, "clusterimagepolicies")["bystander"], c.CRD(p.CRD).Webhook
+	bystander := c.Stored(p.Group, "clusterimagepolicies")["bystander"]
+	original := c.CRD(p.CRD).Webhook
 
 	// The write reaches the API server, and the server dies before it hears of it.
 	wrote := make(chan string, 1)
@@ -166,7 +169,8 @@ func TestKilledAfterEveryWriteTheServerStillFinishes(t *testing.T) {
 			return
 		}
 		recorded := httptest.NewRecorder()
-		if forward.ServeHTTP(recorded, r); recorded.Code >= 300 {
+		forward.ServeHTTP(recorded, r)
+		if recorded.Code >= 300 {
 			maps.Copy(w.Header(), recorded.Header())
 			w.WriteHeader(recorded.Code)
 			_, _ = recorded.Body.WriteTo(w)

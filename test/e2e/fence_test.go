@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
@@ -43,7 +43,8 @@ func TestNoWriteDuringAnAdoptionChangesASurvivingObject(t *testing.T) {
 	s.store(s.sample("oldest", "old"), s.sample("current", "current"), s.sample("current", "edited"))
 	s.orphan()
 	s.awaitRescued()
-	before, storage := s.stored(), "Write through v1beta1 ("+s.at("v1beta1")+")"
+	before := s.stored()
+	storage := "Write through v1beta1 (" + s.at("v1beta1") + ")"
 
 	wantRefusal(t, s.patch("v1", "current", `{"spec":{"size":4}}`), storage)
 	wantRefusal(t, s.create(s.sample("newest", "across")), storage)

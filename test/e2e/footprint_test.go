@@ -55,24 +55,7 @@ func TestLifeguardSeesNoMoreThanItMust(t *testing.T) {
 	wantEqual(t, before, calls())
 	c.Kubectl("get", "configmap/crd-lifeguard-holds", "-n", "crd-lifeguard", "-o", "yaml").OK().Omits("neighbour", "plain")
 
-	// At rest it renews its Lease and does nothing else.
-	time.Sleep(2 * time.Second)
-	busy := len(c.Audit())
-	harness.Eventually(t, "a few renewals", func() error { return harness.Unless(len(c.Audit()) >= busy+3, "too few") })
-	events, ownSecrets := c.Audit(), 0
-	for i, event := range events {
-		if i >= busy && event.ObjectRef.Resource != "leases" && event.Verb != "watch" {
-			t.Errorf("at rest it made the request %+v", event)
-		}
-		if event.ObjectRef.Resource == "secrets" {
-			if ownSecrets++; event.ObjectRef.Namespace != "crd-lifeguard" {
-				t.Errorf("it touched a Secret outside its namespace: %+v", event)
-			}
-		}
-	}
-	if ownSecrets == 0 {
-		t.Error("the audit log does not even show lifeguard's own Secret")
-	}
+	wantQuietAuditLog(t, c)
 
 	p.RemoveOperator()
 	c.AwaitAdopted(p.CRD, true)
@@ -93,6 +76,31 @@ func TestLifeguardSeesNoMoreThanItMust(t *testing.T) {
 	}
 }
 
+// wantQuietAuditLog requires that lifeguard, at rest, only renews its Lease, and that it never touched
+// a Secret of others.
+func wantQuietAuditLog(t *testing.T, c *harness.Cluster) {
+	t.Helper()
+	time.Sleep(2 * time.Second)
+	busy := len(c.Audit())
+	harness.Eventually(t, "a few renewals", func() error { return harness.Unless(len(c.Audit()) >= busy+3, "too few") })
+	events := c.Audit()
+	ownSecrets := 0
+	for i, event := range events {
+		if i >= busy && event.ObjectRef.Resource != "leases" && event.Verb != "watch" {
+			t.Errorf("at rest it made the request %+v", event)
+		}
+		if event.ObjectRef.Resource == "secrets" {
+			ownSecrets++
+			if event.ObjectRef.Namespace != "crd-lifeguard" {
+				t.Errorf("it touched a Secret outside its namespace: %+v", event)
+			}
+		}
+	}
+	if ownSecrets == 0 {
+		t.Error("the audit log does not even show lifeguard's own Secret")
+	}
+}
+
 func TestABadReviewGetsAClearError(t *testing.T) {
 	c, lifeguard := shared(t)
 	p := guardedPolicyController(c)
@@ -101,7 +109,8 @@ func TestABadReviewGetsAClearError(t *testing.T) {
 	transport.ExpectContinueTimeout = time.Minute
 	registration, err := c.Clients.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(t.Context(), "crd-lifeguard", metav1.GetOptions{})
 	harness.Check(t, err)
-	records, convert := *registration.Webhooks[0].ClientConfig.Service.Path, "/convert/"+p.CRD+"/id"
+	records := *registration.Webhooks[0].ClientConfig.Service.Path
+	convert := "/convert/" + p.CRD + "/id"
 	const conversion = `{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","request":{"uid":"u","desiredAPIVersion":"x/v9","objects":`
 	for _, tc := range []struct {
 		path, body string

@@ -22,7 +22,8 @@ type stalledHelm struct {
 func stallUninstall(t *testing.T, release harness.Release, suffix string) stalledHelm {
 	t.Helper()
 	proxied, proxy := viaProxy(release.Cluster)
-	arrived, resumed := make(chan struct{}), make(chan struct{})
+	arrived := make(chan struct{})
+	resumed := make(chan struct{})
 	arrive := sync.OnceFunc(func() { close(arrived) })
 	proxy.Inject(t, harness.On(http.MethodDelete, suffix, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		arrive()
@@ -171,7 +172,8 @@ func TestAReleaseThatWasTakenOverIsRefusedWhole(t *testing.T) {
 		successor.Helm("install", "--take-ownership").OK()
 		c.AwaitGuarded(s.name, s.name)
 		harness.Eventually(t, "the old release to be unguarded", func() error { return harness.Unless(!c.IsGuarded(s.name, old.Name), "it is guarded") })
-		oldCensus, census := old.Census(), successor.Census()
+		oldCensus := old.Census()
+		census := successor.Census()
 
 		c.Plugin("check", old.Name, "-n", s.name).Fails("has taken over", "Delete only the old record")
 		c.Plugin("drain", old.Name, "-n", s.name, "--yes").Exits(2, "none was deleted")
@@ -223,7 +225,8 @@ func TestHelm39NeitherPurgesNorRunsHooksAfterARefusal(t *testing.T) {
 	c = c.Using(harness.Helm39)
 	s, release := guardedWidgets(c, "helm39", annotated(configMap("post-delete-ran"), "helm.sh/hook: post-delete"))
 	release.Helm("upgrade").OK()
-	census, history := release.Census(), release.Helm("history").OK().Stdout
+	census := release.Census()
+	history := release.Helm("history").OK().Stdout
 	for _, flags := range [][]string{nil, {"--no-hooks"}, {"--keep-history"}, {"--wait", "--timeout=3s"}} {
 		release.Helm("uninstall", flags...).Fails("would be erased")
 		census.Intact()
@@ -240,7 +243,8 @@ func TestHelm39NeitherPurgesNorRunsHooksAfterARefusal(t *testing.T) {
 func TestNoCommandInALongRefusalIsCut(t *testing.T) {
 	c, _ := shared(t)
 	s := newSituation(c.Using(harness.Helm3), unique("long"))
-	manifests, dependents := []string{}, []string{namespace(s.name + "-a"), namespace(s.name + "-b")}
+	manifests := []string{}
+	dependents := []string{namespace(s.name + "-a"), namespace(s.name + "-b")}
 	for _, kind := range []string{"A", "B", "C", "D", "E"} {
 		manifests = append(manifests, harness.SchemalessCRD(s.group, strings.ToLower(kind)+"widgets", kind+"Widget"))
 		for i := range 6 {

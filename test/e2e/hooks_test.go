@@ -70,8 +70,10 @@ func TestAReleaseStuckInUninstallingIsJudgedAgain(t *testing.T) {
 func TestAHoldSparesAnotherReleasesHookOfTheSameName(t *testing.T) {
 	c, _ := shared(t)
 	hooks := []string{preDelete(configMap("clean-up")), preDelete(localService("{{ .Release.Namespace }}", "clean-up"))}
-	held, free := newSituation(c, unique("held")), newSituation(c, unique("free"))
-	first, second := held.install(append(hooks, held.crd()), held.widget("w", "")), free.install(append(hooks, free.crd()))
+	held := newSituation(c, unique("held"))
+	free := newSituation(c, unique("free"))
+	first := held.install(append(hooks, held.crd()), held.widget("w", ""))
+	second := free.install(append(hooks, free.crd()))
 	c.AwaitGuarded(free.name, free.name)
 	first.Helm("uninstall").Fails("would be erased")
 	second.Helm("uninstall").OK()

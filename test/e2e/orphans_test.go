@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/corpus"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
@@ -34,7 +34,8 @@ type subject struct {
 func newSubject(c *harness.Cluster, entry corpus.Entry, group string) *subject {
 	c.Helper()
 	crd := &apiextensionsv1.CustomResourceDefinition{Spec: *entry.CRD.Spec.DeepCopy()}
-	crd.Spec.Group, crd.Spec.Conversion = group, nil
+	crd.Spec.Group = group
+	crd.Spec.Conversion = nil
 	crd.Name = crd.Spec.Names.Plural + "." + group
 	s := &subject{c: c, Entry: corpus.Entry{CRD: crd, Samples: entry.Samples}, name: crd.Name, group: group}
 	for _, version := range crd.Spec.Versions {
@@ -57,7 +58,10 @@ func (s *subject) createCRD() {
 	s.c.Helper()
 	_, err := s.c.Clients.CRDs.Create(background, s.CRD, metav1.CreateOptions{})
 	harness.Check(s.c, err)
-	harness.Eventually(s.c, s.name, func() error { _, err := s.through(s.served[0]).List(background, listAll); return err })
+	harness.Eventually(s.c, s.name, func() error {
+		_, err := s.through(s.served[0]).List(background, listAll)
+		return err
+	})
 }
 
 // gadgets is the fixture CRD, with no objects yet.
@@ -80,7 +84,10 @@ func (s *subject) finalizer() string { return s.group + "/clean-up" }
 
 func (s *subject) edit(change func(*apiextensionsv1.CustomResourceDefinition)) {
 	s.c.Helper()
-	_, err := kube.Edit(background, asManager{s.c, "installer"}, s.name, func(crd *apiextensionsv1.CustomResourceDefinition) error { change(crd); return nil })
+	_, err := kube.Edit(background, asManager{s.c, "installer"}, s.name, func(crd *apiextensionsv1.CustomResourceDefinition) error {
+		change(crd)
+		return nil
+	})
 	harness.Check(s.c, err)
 }
 
@@ -104,7 +111,8 @@ func (s *subject) setStorage(storage string) {
 		for i := range crd.Spec.Versions {
 			version := &crd.Spec.Versions[i]
 			// A sample may be of a version that is no longer served.
-			version.Storage, version.Served = version.Name == storage, version.Name == storage && storage != s.storage || s.CRD.Spec.Versions[i].Served
+			version.Storage = version.Name == storage
+			version.Served = version.Name == storage && storage != s.storage || s.CRD.Spec.Versions[i].Served
 		}
 	})
 }
@@ -190,7 +198,10 @@ func (s *subject) pointAt(namespace string, port int32, bundle []byte) {
 func (s *subject) home() string { return "home-" + s.namespace + "x" }
 
 // orphan points the CRD at a Service that does not exist.
-func (s *subject) orphan() { s.c.Helper(); s.pointAt(s.home(), 443, nil) }
+func (s *subject) orphan() {
+	s.c.Helper()
+	s.pointAt(s.home(), 443, nil)
+}
 
 // awaitBroken waits until the API server has noticed that it cannot convert an older object.
 func (s *subject) awaitBroken(name string) {
@@ -206,7 +217,10 @@ func (s *subject) awaitRescued() {
 	s.c.Helper()
 	s.c.AwaitAdopted(s.name, true)
 	for _, version := range s.served {
-		harness.Eventually(s.c, "a list of "+s.at(version), func() error { _, err := s.through(version).List(background, listAll); return err })
+		harness.Eventually(s.c, "a list of "+s.at(version), func() error {
+			_, err := s.through(version).List(background, listAll)
+			return err
+		})
 	}
 }
 

@@ -32,7 +32,8 @@ func lifeguardTLS(t *testing.T, c *harness.Cluster) (tls.Certificate, *http.Tran
 // twoReplicas puts a router behind the Service: records go to the first replica, all else to the second.
 func twoReplicas(t *testing.T, c *harness.Cluster) (lifeguard *harness.Lifeguard, first *harness.Replica, toSecond *atomic.Int32) {
 	t.Helper()
-	lifeguard, toSecond = c.InstallChart(quickValues, c.NewProxy()), &atomic.Int32{}
+	lifeguard = c.InstallChart(quickValues, c.NewProxy())
+	toSecond = &atomic.Int32{}
 	second := lifeguard.StartReplica(harness.FreePort(t))
 	first = lifeguard.StartReplica(harness.FreePort(t))
 	pair, transport := lifeguardTLS(t, c)
@@ -60,7 +61,8 @@ func TestReplicasShareHoldsAlsoWhenOneIsKilledMidVerdict(t *testing.T) {
 	lifeguard, first, toSecond := twoReplicas(t, c)
 	for _, helm := range helms {
 		p := guardedPolicyController(c.Using(helm), "--set", "hook=true")
-		census, policies := p.Census(), c.Stored(p.Group, "clusterimagepolicies")
+		census := p.Census()
+		policies := c.Stored(p.Group, "clusterimagepolicies")
 		toSecond.Store(0)
 		p.Helm("uninstall", "--no-hooks").Fails("signed")
 		census.Intact()
@@ -89,7 +91,8 @@ var offSwitch = []string{"delete", "validatingwebhookconfiguration,validatingadm
 func TestWhileLifeguardIsDownOnlyGuardedReleasesNotice(t *testing.T) {
 	c := alone(t)
 	lifeguard := c.InstallLifeguard(quickValues)
-	p3, p4 := guardedPolicyController(c.Using(harness.Helm3), "--set", "hook=true"), guardedPolicyController(c, "--set", "hook=true")
+	p3 := guardedPolicyController(c.Using(harness.Helm3), "--set", "hook=true")
+	p4 := guardedPolicyController(c, "--set", "hook=true")
 	wantEqual(t, 0, lifeguard.Stop())
 
 	for _, p := range []harness.Release{p3.Release, p4.Release} {

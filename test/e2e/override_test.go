@@ -39,7 +39,8 @@ func TestACRDWithDependentsSurvivesAnUpgradeAndADeleteByHand(t *testing.T) {
 		s := newSituation(c, unique("dropped"))
 		release := s.install([]string{s.crd(), configMap("settings")}, s.widget("w", ""))
 		c.AwaitGuarded(s.name, s.name)
-		before, crd := c.Stored(s.group, "widgets"), "crd/widgets."+s.group
+		before := c.Stored(s.group, "widgets")
+		crd := "crd/widgets." + s.group
 		harness.Check(t, os.Remove(filepath.Join(release.Chart, "templates", "0.yaml")))
 		// Helm 3 goes on without the delete, and Helm 4 fails the upgrade.
 		if upgrade := release.Helm("upgrade"); !upgrade.Says("crd-lifeguard kept CRD widgets." + s.group) {
@@ -60,7 +61,8 @@ func TestAChartsOwnObjectGoesWithItsCRDOnlyIfBothAreDropped(t *testing.T) {
 	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
 		s := newSituation(c, unique("own"))
 		release := s.install([]string{s.crd(), configMap("settings")}, s.widget("probe", ""))
-		crd, own := "crd/widgets."+s.group, s.widget("own", "")
+		crd := "crd/widgets." + s.group
+		own := s.widget("own", "")
 		c.Kubectl("delete", "widgets."+s.group, "probe", "-n", s.name).OK()
 		c.AwaitGuarded(s.name, s.name)
 		upgrade := func(manifests ...string) harness.Result {
@@ -110,12 +112,14 @@ func TestTheOperatorsNamespaceIsRefusedUpFront(t *testing.T) {
 	c.Kubectl("annotate", "namespace", s.name, "crd-lifeguard.io/allow-delete=true").OK()
 	c.Kubectl(remove...).Fails("1 Widget object would be erased: " + s.name + "/inside")
 	c.Kubectl("delete", "widgets."+s.group, "inside", "-n", s.name).OK()
+	c.Kubectl("patch", "namespace", s.name, "--type=merge", "-p", `{"metadata":{"finalizers":["example.com/wait"]}}`).OK()
 	c.Kubectl(remove...).OK()
 
-	// Once it is Terminating, nothing holds it up, override or not.
-	c.Kubectl("annotate", "namespace", s.name, "crd-lifeguard.io/allow-delete-")
-	c.Kubectl(append(remove, "--ignore-not-found")...).Omits("crd-lifeguard")
+	// Once it is Terminating, nothing holds it up, override or not. The finalizer keeps it for that long.
+	c.Kubectl("annotate", "namespace", s.name, "crd-lifeguard.io/allow-delete-").OK()
+	c.Kubectl(remove...).OK().Omits("crd-lifeguard")
 	c.AwaitGone("deployments", "-n", s.name)
+	c.Kubectl("patch", "namespace", s.name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).OK()
 }
 
 func TestObjectsInTheOperatorsNamespaceAreErasedWithIt(t *testing.T) {
@@ -125,7 +129,8 @@ func TestObjectsInTheOperatorsNamespaceAreErasedWithIt(t *testing.T) {
 		c.AwaitGuarded(s.name, s.name)
 		return c.Kubectl("delete", "namespace", s.name, "--dry-run=server")
 	}
-	named, wildcard := newSituation(c, "named"), newSituation(c, "wildcard")
+	named := newSituation(c, "named")
+	wildcard := newSituation(c, "wildcard")
 	named.install([]string{shipped(named.crd()), named.controller()}, named.widget("w", ""))
 	remove(named).Fails("1 Widget object would be erased: named/w").Omits("stay")
 
@@ -153,7 +158,8 @@ func TestWarnModeRefusesNothing(t *testing.T) {
 func TestNamedGroupsNarrowBothRightsAndGuarding(t *testing.T) {
 	c := alone(t)
 	c.InstallLifeguard("apiGroups: [inside.example]\n")
-	inside, outside := newSituation(c, "inside"), newSituation(c, "outside")
+	inside := newSituation(c, "inside")
+	outside := newSituation(c, "outside")
 	unguarded := outside.install([]string{outside.crd(), outside.controller()}, outside.widget("w", ""))
 	guarded := inside.install([]string{inside.crd(), inside.controller()}, inside.widget("w", ""))
 	c.AwaitGuarded("inside", "inside")

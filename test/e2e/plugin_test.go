@@ -10,9 +10,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/manifests"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/snapshot"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/backup"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/manifests"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
@@ -149,7 +149,7 @@ func TestRestoreFromTheServersSnapshot(t *testing.T) {
 	awaitReadable(c, p, "signed")
 	c.Kubectl("delete", p.CRD, "signed").OK()
 	c.Plugin("restore").OK(p.CRD, "1 object")
-	var listed struct{ Snapshots []snapshot.Entry }
+	var listed struct{ Snapshots []backup.Entry }
 	harness.Check(t, json.Unmarshal([]byte(c.Plugin("restore", "-o", "json").OK().Stdout), &listed))
 	for _, entry := range listed.Snapshots {
 		if entry.CRD == p.CRD {
@@ -179,7 +179,8 @@ func TestRestoreReconnectsOwners(t *testing.T) {
 func TestHandBackWithAndWithoutTheServer(t *testing.T) {
 	c := alone(t)
 	lifeguard := c.InstallLifeguard(quickValues)
-	first, second := filledGadgets(c), gadgets(c)
+	first := filledGadgets(c)
+	second := gadgets(c)
 	second.store(second.sample("oldest", "old"))
 	first.orphan()
 	second.orphan()

@@ -36,7 +36,8 @@ func TestRecordsInConfigMaps(t *testing.T) {
 // Helm takes the release's namespace from the record, so moving the record gives Flux's layout.
 func TestARecordKeptInAnotherNamespace(t *testing.T) {
 	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
-		s, storage := newSituation(c, unique("target")), newSituation(c, unique("storage"))
+		s := newSituation(c, unique("target"))
+		storage := newSituation(c, unique("storage"))
 		release := s.install([]string{s.crd(), s.controller()}, s.widget("w", finalized))
 		c.AwaitGuarded(s.name, s.name)
 		census := release.Census()
@@ -104,8 +105,10 @@ func newTenant(c *harness.Cluster) string {
 
 func TestATenantsRecordAffectsNoOtherRelease(t *testing.T) {
 	c, _ := shared(t)
-	p, tenant := guardedPolicyController(c), newTenant(c)
-	census, manifest := p.Census(), c.Helm("get", "manifest", p.Name, "-n", p.Namespace).OK().Stdout
+	p := guardedPolicyController(c)
+	tenant := newTenant(c)
+	census := p.Census()
+	manifest := c.Helm("get", "manifest", p.Name, "-n", p.Namespace).OK().Stdout
 	for _, claimed := range []string{p.Namespace, tenant} {
 		for _, override := range []string{"", "erase"} {
 			said, err := writeRecord(t, c, tenant, tenant, p.Name, encodeRecord(t, claimed, p.Name, manifest+"---\n"+preDelete(configMap("planted"))), override)
@@ -147,7 +150,8 @@ func TestAUsersNameStaysTextInThePolicy(t *testing.T) {
 
 func TestABadRecordGetsAClearError(t *testing.T) {
 	c, _ := shared(t)
-	p, tenant := guardedPolicyController(c), newTenant(c)
+	p := guardedPolicyController(c)
+	tenant := newTenant(c)
 	census := p.Census()
 	for want, value := range map[string][]byte{
 		"the release record is corrupt: it is not a Helm release": []byte("not base64!"),

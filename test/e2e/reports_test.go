@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
@@ -54,7 +54,10 @@ func TestPruneReportsDeletesOnlyWhatAScanRebuilds(t *testing.T) {
 		c.Apply(harness.SchemalessCRD(api.group, api.plural, api.kind))
 		resource := schema.GroupVersionResource{Group: api.group, Version: "v1", Resource: api.plural}
 		kyverno := scanner{t: t, reports: c.Clients.Dynamic.Resource(resource).Namespace("default"), kind: resource.GroupVersion().WithKind(api.kind)}
-		harness.Eventually(t, api.plural, func() error { _, err := kyverno.reports.List(t.Context(), listAll); return err })
+		harness.Eventually(t, api.plural, func() error {
+			_, err := kyverno.reports.List(t.Context(), listAll)
+			return err
+		})
 		for _, name := range []string{"stale", "foreign", "all-old", "admission"} {
 			kyverno.scan(name, 3*day, scanned, "narrowed", "still-matches")
 		}

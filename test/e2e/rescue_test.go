@@ -6,9 +6,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/manifests"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/snapshot"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/backup"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/manifests"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 	"github.com/crd-lifeguard/crd-lifeguard/test/standin"
 )
@@ -16,11 +16,11 @@ import (
 // savedByServer returns a CRD's objects in the server's snapshots, by name.
 func savedByServer(t *testing.T, c *harness.Cluster, crd string) map[string]*objects.Object {
 	t.Helper()
-	store := snapshot.Store{Clients: c.Clients, Namespace: "crd-lifeguard"}
+	store := backup.Store{Clients: c.Clients, Namespace: "crd-lifeguard"}
 	entries, err := store.Entries().List(t.Context())
 	harness.Check(t, err)
 	saved := map[string]*objects.Object{}
-	for _, entry := range slices.DeleteFunc(entries, func(entry snapshot.Entry) bool { return entry.CRD != crd }) {
+	for _, entry := range slices.DeleteFunc(entries, func(entry backup.Entry) bool { return entry.CRD != crd }) {
 		all, err := manifests.ReadSnapshot(t.Context(), store, entry.Name)
 		harness.Check(t, err)
 		for _, object := range all {
@@ -33,7 +33,10 @@ func savedByServer(t *testing.T, c *harness.Cluster, crd string) map[string]*obj
 func awaitReadable(c *harness.Cluster, p *standin.PolicyController, name string) {
 	c.Helper()
 	for _, version := range []string{"v1beta1", "v1alpha1"} {
-		harness.Eventually(c, name+" to be readable in "+version, func() error { _, err := p.Get(version, name); return err })
+		harness.Eventually(c, name+" to be readable in "+version, func() error {
+			_, err := p.Get(version, name)
+			return err
+		})
 	}
 }
 
@@ -46,7 +49,8 @@ func wantNothingOfLifeguards(c *harness.Cluster, crd string) {
 
 func TestAnUninstallBeforeLifeguardIsCuredByInstallingIt(t *testing.T) {
 	c := alone(t)
-	values, stuck := quickValues+"safeFinalizers:\n", map[*standin.PolicyController]any{}
+	values := quickValues + "safeFinalizers:\n"
+	stuck := map[*standin.PolicyController]any{}
 	for _, helm := range helms {
 		p := newPolicyController(c.Using(helm))
 		p.Install()

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
@@ -23,10 +23,14 @@ func TestRestoreTakesWhateverKubectlCreateTakes(t *testing.T) {
 	get := func(args ...string) string {
 		return c.Kubectl(append([]string{"get", crd, "-n", s.name}, args...)...).OK().Stdout
 	}
-	list, a, b, rest := get("-o", "yaml"), get("a", "-o", "json"), get("b", "-o", "json"), get("c", "-o", "json")
+	list := get("-o", "yaml")
+	a := get("a", "-o", "json")
+	b := get("b", "-o", "json")
+	rest := get("c", "-o", "json")
 	folder := filepath.Dir(c.Write(s.name+"/a.json", a))
 	c.Write(s.name+"/README.md", "not a manifest")
-	second, third := c.Write(s.name+"/b.json", b), c.Write(s.name+"/below/c.json", rest)
+	second := c.Write(s.name+"/b.json", b)
+	third := c.Write(s.name+"/below/c.json", rest)
 	server := httptest.NewServer(http.FileServer(http.Dir(folder)))
 	t.Cleanup(server.Close)
 

@@ -5,21 +5,26 @@ import (
 	"sync"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
 func TestTwoUninstallsAtOnce(t *testing.T) {
 	withEachHelm(t, func(_ *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
-		first, second, empty := guardedPolicyController(c), guardedPolicyController(c), newPolicyController(c)
+		first := guardedPolicyController(c)
+		second := guardedPolicyController(c)
+		empty := newPolicyController(c)
 		empty.Install()
 		c.AwaitGuarded(empty.Namespace, empty.Name)
 		releases := []harness.Release{first.Release, second.Release, empty.Release}
-		censuses, results := make([]harness.Census, 3), make([]harness.Result, 3)
+		censuses := make([]harness.Census, 3)
+		results := make([]harness.Result, 3)
 		for i, release := range releases {
 			censuses[i] = release.Census()
 		}
@@ -73,4 +78,51 @@ func TestTheOnlyDependentIsOnTheLastPage(t *testing.T) {
 		release.Cluster = c.Using(helm)
 		release.Helm("uninstall").Fails("1 Widget object would be erased: " + s.name + "/zz-last")
 	}
+}
+
+func TestAReleaseBeyondTheFirst500IsGuardedToo(t *testing.T) {
+	c := alone(t)
+	c.InstallLifeguard(quickValues)
+	s, release := guardedWidgets(c, "last")
+	// Each runs as the operator's ServiceAccount, and names a release that sorts before the real one.
+	c.CreateMany(appsv1.SchemeGroupVersion.WithResource("statefulsets"), "StatefulSet", 500, func(i int, object *objects.Object) {
+		harness.Check(t, yaml.Unmarshal([]byte(workload("StatefulSet", s.name)), object))
+		object.Object["spec"].(map[string]any)["replicas"] = int64(0)
+		object.SetName(fmt.Sprintf("filler-%d", i))
+		object.SetAnnotations(map[string]string{"meta.helm.sh/release-namespace": s.name, "meta.helm.sh/release-name": object.GetName()})
+	})
+	harness.Eventually(t, "a second webhook to refuse", func() error {
+		deletion := c.Kubectl("delete", "crd", "widgets."+s.group, "--dry-run=server")
+		return harness.Unless(deletion.Code == 1 && deletion.Says(`"objects-2.crd-lifeguard.io" denied`), "%s", deletion.Output)
+	})
+	census := release.Census()
+	release.Helm("uninstall").Fails("would be erased")
+	census.Intact()
+}
+
+func TestOneNamespaceCannotUseUpTheHolds(t *testing.T) {
+	const limit = 32
+	c := alone(t)
+	c.InstallLifeguard("verdictTimeout: 3s")
+	crowded, _ := guardedWidgets(c, "crowded")
+	_, other := guardedWidgets(c, "other")
+	as := func(user int, args ...string) harness.Result {
+		return c.Kubectl(append(args, "-n", crowded.name, fmt.Sprintf("--as=user-%d", user), "--as-group=system:masters")...)
+	}
+	// Helm's first write, without the deletes that would end its hold.
+	attempt := []string{"label", "--overwrite", "secret/sh.helm.release.v1." + crowded.name + ".v1", "status=uninstalling"}
+	for user := range limit {
+		as(user, attempt...).Fails("refused to uninstall").Omits("not fully in force")
+	}
+	as(limit, attempt...).Fails("refused to uninstall", "not fully in force")
+	stored, err := c.Clients.CoreV1().ConfigMaps("crd-lifeguard").Get(t.Context(), "crd-lifeguard-holds", getLive)
+	harness.Check(t, err)
+	wantEqual(t, limit, len(stored.Data))
+	for _, user := range []int{0, limit} {
+		as(user, "delete", "deployment/operator").Fails("holds its objects")
+	}
+
+	census := other.Census()
+	other.Helm("uninstall").Fails("would be erased").Omits("not fully in force")
+	census.Intact()
 }

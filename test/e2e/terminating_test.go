@@ -12,7 +12,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
@@ -65,7 +65,8 @@ func TestATerminatingCRDThatCannotBeReadIsNotAdopted(t *testing.T) {
 	s := gadgets(c)
 	s.store(s.plain("oldest", "old"))
 	s.edit(func(crd *apiextensionsv1.CustomResourceDefinition) {
-		crd.Spec.Versions[0].Served, crd.Spec.Versions[2].Served = false, false
+		crd.Spec.Versions[0].Served = false
+		crd.Spec.Versions[2].Served = false
 	})
 	stored := s.stored()
 	s.deleteOrphaned("old")

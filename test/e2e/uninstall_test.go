@@ -39,7 +39,8 @@ func TestUninstallIsRefusedWholeUntilThePolicyIsDeleted(t *testing.T) {
 
 func TestAFailedListRefusesAndNamesTheCause(t *testing.T) {
 	withEachHelm(t, func(t *testing.T, c *harness.Cluster, lifeguard *harness.Lifeguard) {
-		p, bystander := newPolicyController(c), newPolicyController(c)
+		p := newPolicyController(c)
+		bystander := newPolicyController(c)
 		p.Install()
 		bystander.Install()
 		c.AwaitGuarded(p.Namespace, p.Name)
@@ -67,7 +68,10 @@ func TestARefusalDoesNotGetInTheWayOfOtherWork(t *testing.T) {
 	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
 		p := guardedPolicyController(c)
 		policy := c.Stored(p.Group, "clusterimagepolicies")["signed"]
-		gone := func(object string) { t.Helper(); c.Kubectl("get", object, "-n", p.Namespace).Fails("NotFound") }
+		gone := func(object string) {
+			t.Helper()
+			c.Kubectl("get", object, "-n", p.Namespace).Fails("NotFound")
+		}
 
 		p.Helm("uninstall").Fails("signed")
 		p.Helm("upgrade", "--set", "dropConfigMap=true,dropWebhookConfiguration=true,deploymentName=renamed").OK()

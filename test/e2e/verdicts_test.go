@@ -224,7 +224,8 @@ func TestVerdicts(t *testing.T) {
 				}
 				check := c.Plugin("check", name, "-n", name)
 				if tc.refusal != "" {
-					refusal, census := strings.ReplaceAll(tc.refusal, "NAME", name), release.Census()
+					refusal := strings.ReplaceAll(tc.refusal, "NAME", name)
+					census := release.Census()
 					check.Fails(refusal)
 					release.Helm("uninstall").Fails(refusal)
 					census.Intact()

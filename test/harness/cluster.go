@@ -74,7 +74,9 @@ func (c *Cluster) Command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	path := strings.Join([]string{Path("bin"), c.Tools.Bin, os.Getenv("PATH")}, string(os.PathListSeparator))
 	cmd.Env = append([]string{"PATH=" + path, "HOME=" + c.Dir, "KUBECONFIG=" + c.Kubeconfig}, c.env...)
-	if cmd.Dir, cmd.Stdin = c.cwd, strings.NewReader(c.stdin); c.cwd == "" {
+	cmd.Dir = c.cwd
+	cmd.Stdin = strings.NewReader(c.stdin)
+	if c.cwd == "" {
 		cmd.Dir = c.Dir
 	}
 	return cmd

@@ -38,8 +38,12 @@ func Run(t T, cmd *exec.Cmd) Result {
 		defer both.mu.Unlock()
 		return both.Write(p)
 	})
-	cmd.Stderr, cmd.SysProcAttr = stderr, childAttributes()
-	cmd.Stdout = writerFunc(func(p []byte) (int, error) { stdout.Write(p); return stderr(p) })
+	cmd.Stderr = stderr
+	cmd.SysProcAttr = childAttributes()
+	cmd.Stdout = writerFunc(func(p []byte) (int, error) {
+		stdout.Write(p)
+		return stderr(p)
+	})
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		t.Fatalf("running %s: %v", cmd, err)
 	}

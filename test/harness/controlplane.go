@@ -42,7 +42,8 @@ type controlPlane struct {
 func Start(t T) *Cluster {
 	t.Helper()
 	c := &Cluster{T: t, Tools: FindTools(t), Dir: TempDir(t)}
-	port, token := FreePort(t), rand.Text()
+	port := FreePort(t)
+	token := rand.Text()
 	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	Check(t, err)
 	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()

@@ -38,7 +38,9 @@ func (c *Cluster) NewProxy() *Proxy {
 	Check(c, err)
 	quiet := log.New(io.Discard, "", 0)
 	forward := httputil.NewSingleHostReverseProxy(target)
-	forward.Transport, forward.FlushInterval, forward.ErrorLog = transport, -1, quiet
+	forward.Transport = transport
+	forward.FlushInterval = -1
+	forward.ErrorLog = quiet
 
 	p := &Proxy{}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -52,7 +54,8 @@ func (c *Cluster) NewProxy() *Proxy {
 		}
 		next.ServeHTTP(w, r)
 	}))
-	server.EnableHTTP2, server.Config.ErrorLog = true, quiet
+	server.EnableHTTP2 = true
+	server.Config.ErrorLog = quiet
 	server.StartTLS()
 	c.Cleanup(func() { _ = server.Config.Close() })
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
@@ -89,7 +92,9 @@ func On(method, suffix string, fault Fault) Fault {
 func Status(code int) Fault {
 	return func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 		status := apierrors.NewGenericServerResponse(code, r.Method, schema.GroupResource{}, "", "", 0, false).ErrStatus
-		status.Kind, status.APIVersion, status.Message = "Status", "v1", "injected fault"
+		status.Kind = "Status"
+		status.APIVersion = "v1"
+		status.Message = "injected fault"
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(code)
 		_ = json.NewEncoder(w).Encode(status)

@@ -12,7 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/crds"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
 // Stored returns the custom resources in etcd under a group and plural, by "namespace/name" or name.
@@ -57,11 +58,11 @@ func (c *Cluster) Audit() []AuditEvent {
 }
 
 // CRD reads a CRD's summary.
-func (c *Cluster) CRD(name string) *crds.CRD {
+func (c *Cluster) CRD(name string) *model.CRD {
 	c.Helper()
 	crd, err := c.Clients.CRDs.Get(context.Background(), name, metav1.GetOptions{})
 	Check(c, err)
-	return crds.Summarise(crd)
+	return cluster.Summarise(crd)
 }
 
 // AwaitAdopted waits until lifeguard has finished adopting a CRD, or handing it back.
@@ -69,7 +70,7 @@ func (c *Cluster) AwaitAdopted(name string, adopted bool) {
 	c.Helper()
 	Eventually(c, "the adoption or hand-back of "+name, func() error {
 		crd := c.CRD(name)
-		return Unless((crd.Adoption != nil) == adopted && !crd.Owned, "adopted is not %t", adopted)
+		return Unless((crd.Adoption != nil) == adopted && !crd.HasOurManagedFields, "adopted is not %t", adopted)
 	})
 }
 

@@ -115,7 +115,10 @@ func (r *Replica) Restart() {
 		r.Kill()
 	}
 	r.Process = Spawn(c, r.log, r.program, r.args...)
-	r.Await(c, func() error { _, err := r.Get("/readyz"); return err })
+	r.Await(c, func() error {
+		_, err := r.Get("/readyz")
+		return err
+	})
 }
 
 // Get reads a path of the health listener.

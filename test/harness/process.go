@@ -23,7 +23,9 @@ func Spawn(t T, log, program string, args ...string) *Process {
 	output, err := os.OpenFile(log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	Check(t, err)
 	p := &Process{cmd: exec.Command(program, args...), log: log, done: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = output, output, childAttributes()
+	p.cmd.Stdout = output
+	p.cmd.Stderr = output
+	p.cmd.SysProcAttr = childAttributes()
 	Check(t, errors.Join(p.cmd.Start(), output.Close()))
 	go func() {
 		_ = p.cmd.Wait()

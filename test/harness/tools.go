@@ -36,7 +36,8 @@ func FindTools(t T) Tools {
 	if _, err := exec.LookPath("micromamba"); err == nil {
 		way = "conda"
 	}
-	switch way = cmp.Or(os.Getenv("LIFEGUARD_TOOLS"), way); way {
+	way = cmp.Or(os.Getenv("LIFEGUARD_TOOLS"), way)
+	switch way {
 	case "conda":
 		return CondaTools(t)
 	case "go":
@@ -133,7 +134,8 @@ func Program(t T, name string) string {
 func goIn(t T, dir string, args ...string) Result {
 	t.Helper()
 	cmd := exec.Command("go", args...)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED="+cmp.Or(os.Getenv("CGO_ENABLED"), "0"))
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "CGO_ENABLED="+cmp.Or(os.Getenv("CGO_ENABLED"), "0"))
 	return Run(t, cmd).OK()
 }
 

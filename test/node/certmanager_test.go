@@ -45,7 +45,8 @@ func TestCertManagerIssuesAndRenews(t *testing.T) {
 		"--set", "image.repository=localhost/crd-lifeguard,image.pullPolicy=Never,orphanGrace=3s,certManager.enabled=true").OK()
 	n.issue()
 	n.Kubectl("rollout", "status", "deployment/crd-lifeguard", "-n", "crd-lifeguard", "--timeout=2m").OK()
-	guarded, orphans := n.newOperator("guarded"), []*standin.PolicyController{n.newOrphan("orphan")}
+	guarded := n.newOperator("guarded")
+	orphans := []*standin.PolicyController{n.newOrphan("orphan")}
 
 	pods := n.serverPods()
 	n.steadily(guarded, orphans, "a renewal", func() {

@@ -35,7 +35,10 @@ func TestUpgradesAndRotationUnderLoad(t *testing.T) {
 		}
 		old := leader()
 		n.Kubectl("delete", "pod/"+old, "-n", "crd-lifeguard").OK()
-		harness.Eventually(t, "a new leader", func() error { now := leader(); return harness.Unless(now != "" && now != old, "it is %q", now) })
+		harness.Eventually(t, "a new leader", func() error {
+			now := leader()
+			return harness.Unless(now != "" && now != old, "it is %q", now)
+		})
 	})
 	n.steadily(guarded, orphans, "a CA rotation", func() {
 		old := n.certificates()["ca.crt"]
@@ -54,7 +57,8 @@ func (n *node) wantHandedBack(orphan *standin.PolicyController) {
 func TestLifeguardLeavesCleanly(t *testing.T) {
 	n := newNode(t)
 	n.deployPackaged()
-	guarded, orphan := n.newOperator("guarded"), n.newOrphan("orphan")
+	guarded := n.newOperator("guarded")
+	orphan := n.newOrphan("orphan")
 	doomed := n.newOperator("doomed")
 	n.AwaitGuarded(doomed.Namespace, doomed.Name)
 	n.Kubectl("delete", "-n", doomed.Namespace, "deployment/webhook", "service/webhook").OK()

@@ -21,6 +21,9 @@ const (
 	version  = "9.9.9"
 	image    = "localhost/crd-lifeguard:" + version
 	nodeName = "lifeguard"
+	// releasedCommit is the oldest release, whose stored formats every later one must open.
+	releasedCommit = "6b9baff"
+	releasedImage  = "localhost/crd-lifeguard:0.1.0"
 	// workDir is set for the copy of this program that runs in the node's network namespace.
 	workDir = "LIFEGUARD_NODE_DIR"
 )
@@ -31,7 +34,8 @@ func TestMain(m *testing.M) {
 		session.Exit(m.Run())
 	}
 	harness.Check(session, harness.Unless(os.Geteuid() == 0, "the node needs root"))
-	dir, tools := harness.TempDir(session), harness.CondaTools(session)
+	dir := harness.TempDir(session)
+	tools := harness.CondaTools(session)
 	run := func(program string, args ...string) harness.Result {
 		cmd := exec.Command(program, args...)
 		cmd.Dir = harness.Root()
@@ -47,18 +51,27 @@ func TestMain(m *testing.M) {
 	run("make", "dist", "VERSION="+version, "PLATFORMS=linux/"+runtime.GOARCH, "DIST="+dir).OK()
 	run("sh", "-c", `cd "$0" && sha256sum --check checksums.txt && tar -xzf kubectl-lifeguard_*.tar.gz`, dir).OK()
 	run("git", "clone", "--quiet", "file://"+harness.Root(), filepath.Join(dir, "clone")).OK()
+	released := filepath.Join(dir, "released")
+	run("git", "clone", "--quiet", "file://"+harness.Root(), released).OK()
+	run("git", "-C", released, "checkout", "--quiet", releasedCommit).OK()
+	run("make", "-C", released, "build").OK()
 
 	session.Logf("Starting the node and building the images")
 	session.Cleanup(func() { session.Logf("%s", run(script("down")).Output) })
 	run(script("up")).OK()
 	run(script("in"), script("builder")).OK()
-	run(script("in"), script("image"), image, ".", "--build-arg", "BUILDER_IMAGE=localhost/golang:local", "--build-arg", "VERSION="+version,
-		"-v", goEnv("GOMODCACHE")+":/go/pkg/mod:ro", "-v", goEnv("GOCACHE")+":/root/.cache/go-build").OK()
+	for tag, checkout := range map[string]string{image: harness.Root(), releasedImage: released} {
+		_, tagVersion, _ := strings.Cut(tag, ":")
+		run(script("in"), script("image"), tag, checkout, "--build-arg", "BUILDER_IMAGE=localhost/golang:local", "--build-arg", "VERSION="+tagVersion,
+			"-v", goEnv("GOMODCACHE")+":/go/pkg/mod:ro", "-v", goEnv("GOCACHE")+":/root/.cache/go-build").OK()
+	}
 	run(script("in"), script("image"), "localhost/policy-controller:test", filepath.Dir(policyController),
 		"-f", harness.Path("test", "node", "policy-controller.Dockerfile")).OK()
 
 	tests := exec.Command("nsenter", append([]string{"--net=/run/netns/" + nodeName}, os.Args...)...)
-	tests.Env, tests.Stdout, tests.Stderr = append(os.Environ(), workDir+"="+dir), os.Stdout, os.Stderr
+	tests.Env = append(os.Environ(), workDir+"="+dir)
+	tests.Stdout = os.Stdout
+	tests.Stderr = os.Stderr
 	harness.Check(session, tests.Run())
 	session.Exit(0)
 }
@@ -99,8 +112,8 @@ func (n *node) chart() string { return filepath.Join(n.dist, "crd-lifeguard-"+ve
 func (n *node) deploy(checkout string, variables ...string) {
 	n.t.Helper()
 	n.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: crd-lifeguard, labels: {pod-security.kubernetes.io/enforce: restricted}}}")
-	harness.Run(n.t, n.In(checkout).Command("make", append(variables, "deploy", "CONTEXT="+n.context, "IMAGE="+image, "PULL_POLICY=Never",
-		"VALUES="+n.Write("values.yaml", "orphanGrace: 3s"))...)).OK("kubectl lifeguard doctor")
+	defaults := []string{"deploy", "CONTEXT=" + n.context, "IMAGE=" + image, "PULL_POLICY=Never", "VALUES=" + n.Write("values.yaml", "orphanGrace: 3s")}
+	harness.Run(n.t, n.In(checkout).Command("make", append(defaults, variables...)...)).OK("kubectl lifeguard doctor")
 }
 
 func (n *node) deployPackaged() {

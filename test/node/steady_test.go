@@ -39,7 +39,10 @@ func (n *node) newOrphan(name string) *standin.PolicyController {
 	p := n.newOperator(name)
 	n.Kubectl("delete", "-n", p.Namespace, "deployment/webhook", "service/webhook", "clusterrolebinding/"+p.Group).OK()
 	n.AwaitAdopted(p.CRD, true)
-	harness.Eventually(n.t, "a conversion", func() error { _, err := p.Get("v1beta1", "signed"); return err })
+	harness.Eventually(n.t, "a conversion", func() error {
+		_, err := p.Get("v1beta1", "signed")
+		return err
+	})
 	return p
 }
 
@@ -96,7 +99,7 @@ func (n *node) awaitRotated(old []byte, orphans []*standin.PolicyController) {
 	harness.Eventually(n.t, "the rotation", func() error {
 		current := string(n.certificates()["ca.crt"])
 		for _, orphan := range orphans {
-			if string(n.CRD(orphan.CRD).Adoption.Written.CABundle) != current {
+			if string(n.CRD(orphan.CRD).Adoption.CABundle) != current {
 				return harness.Unless(false, "%s trusts another CA", orphan.CRD)
 			}
 		}

@@ -49,7 +49,8 @@ func TestTheStoryWithTheRealPolicyController(t *testing.T) {
 	n.Kubectl("exec", "-n", "crd-lifeguard", "deployment/crd-lifeguard", "--", "crd-lifeguard", "-version").OK(version)
 	n.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: checked, labels: {" + policyGroup + "/include: 'true'}}}")
 	p := realPolicyController{standin.NewPolicyController(n.Cluster, "cosign-system", "policy-controller", policyGroup)}
-	p.Chart, p.Values = cmp.Or(os.Getenv("POLICY_CONTROLLER_CHART"), p.Chart), nil
+	p.Chart = cmp.Or(os.Getenv("POLICY_CONTROLLER_CHART"), p.Chart)
+	p.Values = nil
 
 	t.Log("Refused, and still enforcing")
 	p.install()

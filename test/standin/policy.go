@@ -87,7 +87,10 @@ func (p *PolicyController) Start() {
 			Finalize(ctx, clients.Dynamic.Resource(p.Resource("v1alpha1")), p.CRD)
 		}, 200*time.Millisecond)
 	})
-	p.stop = func() { cancel(); running.Wait() }
+	p.stop = func() {
+		cancel()
+		running.Wait()
+	}
 	c.Cleanup(p.stop)
 }
 
@@ -98,7 +101,9 @@ func (p *PolicyController) Stop() { p.stop() }
 func claim(crd *apiextensionsv1.CustomResourceDefinition, webhook *Webhook) (changed bool) {
 	config := crd.Spec.Conversion.Webhook.ClientConfig
 	changed = !slices.Equal(config.CABundle, webhook.CABundle) || *config.Service.Port != webhook.Port
-	config.CABundle, config.Service.Path, config.Service.Port = webhook.CABundle, new(Path), &webhook.Port
+	config.CABundle = webhook.CABundle
+	config.Service.Path = new(Path)
+	config.Service.Port = &webhook.Port
 	return changed
 }
 

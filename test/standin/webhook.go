@@ -63,7 +63,8 @@ func Relabel(w http.ResponseWriter, r *http.Request) {
 		if object.Object["metadata"] == nil {
 			object.Object["metadata"] = map[string]any{}
 		}
-		raw.Raw, raw.Object = nil, object
+		raw.Raw = nil
+		raw.Object = object
 		review.Response.ConvertedObjects = append(review.Response.ConvertedObjects, raw)
 	}
 	review.Request = nil

@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -38,8 +38,8 @@ const (
 
 // Subject is whom an entry binds: one user, working on one release.
 type Subject struct {
-	Release release.ID `json:"release"`
-	User    string     `json:"user"`
+	Release model.Owner `json:"release"`
+	User    string      `json:"user"`
 	// RecordNamespace lets a request to a record find the entry without the record being decoded.
 	RecordNamespace string `json:"recordNamespace"`
 }

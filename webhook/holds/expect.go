@@ -10,7 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 )
 
 const (
@@ -29,16 +30,16 @@ const (
 // Write is Helm's write of a record during an uninstall. It announces the requests that follow.
 type Write struct {
 	Subject
-	Stored   release.Stored
-	Record   *release.Record
-	Contents release.Contents
+	Stored   helm.Stored
+	Record   *helm.Record
+	Contents helm.Contents
 	// Registered are the releases whose objects reach the webhook, among those that the manifest's
 	// objects are known to name.
-	Registered []release.ID
+	Registered []model.Owner
 	// ReachesWebhook reports whether the creation of a hook does.
-	ReachesWebhook func(release.Hook) bool
+	ReachesWebhook func(helm.Hook) bool
 	// ResourceOf gives the resource of an object's kind.
-	ResourceOf func(release.Object) schema.GroupResource
+	ResourceOf func(model.ObjectRef) schema.GroupResource
 }
 
 // ExpectAnything is the hold for a write that could not be read.
@@ -63,7 +64,7 @@ func Expect(w Write) Entry {
 	return hold
 }
 
-func hookKey(hook release.Hook) string {
+func hookKey(hook helm.Hook) string {
 	if hook.Generated {
 		return objectKey(hook.Namespace, hook.Kind, hook.Name+generatedSuffix)
 	}
@@ -85,7 +86,8 @@ func (e *Entry) expectDeletes(w Write) {
 	e.Objects = map[string]Awaited{}
 	resources := sets.New[string]()
 	for _, object := range w.Contents.Deleted {
-		key, resource := objectKey(object.Namespace, object.Kind, object.Name), w.ResourceOf(object)
+		key := objectKey(object.Namespace, object.Kind, object.Name)
+		resource := w.ResourceOf(object)
 		switch {
 		case object.IsAdmissionPolicy() || len(key) > maxKey || !isValid(resource):
 			// Nothing can refuse the first, and the others cannot exist.
@@ -137,7 +139,10 @@ func (e Entry) merged(next Entry) Entry {
 
 // uncounted is the hold without its list of objects, for when there is no room for that.
 func (e Entry) uncounted() Entry {
-	e.Counted, e.Life = false, uncountedLife
-	e.Objects, e.Resources, e.Registered = nil, nil, nil
+	e.Counted = false
+	e.Life = uncountedLife
+	e.Objects = nil
+	e.Resources = nil
+	e.Registered = nil
 	return e
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"reflect"
 	"time"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
 // stored is an entry in the ConfigMap, in format 1. The format is the start of its key.
@@ -24,6 +26,8 @@ func decodeEntry(key, value string) (Entry, bool) {
 	if json.Unmarshal([]byte(value), &s) != nil {
 		return Entry{}, false
 	}
+	// Format 1 knows no other kind of owner.
+	s.Release.Kind = model.HelmRelease
 	switch {
 	case s.Held && s.Judged:
 		s.Phase = Held

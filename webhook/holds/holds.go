@@ -169,9 +169,9 @@ func (h *Holds) Upgrade(ctx context.Context, upgrade Upgrade) error {
 func (h *Holds) Run(ctx context.Context) {
 	loop := kube.NewLoop("holds")
 	source := kube.NewSource(h.store.configMaps, func(c *corev1.ConfigMap) string { return c.ResourceVersion })
-	source.Named(names.Holds).Follow(ctx).OnChange(loop.Poke)
-	h.policy.cache.OnChange(loop.Poke)
-	loop.Poke("")
+	source.Named(names.Holds).Follow(ctx).OnChange(loop.Enqueue)
+	h.policy.cache.OnChange(loop.Enqueue)
+	loop.Enqueue("")
 	loop.Run(ctx, 1, func(ctx context.Context, _ string) (time.Duration, error) {
 		next, err := h.tidy(ctx)
 		if apierrors.IsNotFound(err) {

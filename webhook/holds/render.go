@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 	"github.com/crd-lifeguard/crd-lifeguard/webhook/match"
 )
 
@@ -37,7 +37,8 @@ func parseStamps(message string) stamps {
 // render writes the holds into the policy. canaryUser is lifeguard's ServiceAccount, whose dry runs
 // alone the canary rule denies.
 func render(spec *registrationv1.ValidatingAdmissionPolicySpec, all Entries, canaryUser string) stamps {
-	rendered, message := stamps{}, canaryPrefix
+	rendered := stamps{}
+	message := canaryPrefix
 	var validations []registrationv1.Validation
 	var held []Entry
 	for _, key := range slices.Sorted(maps.Keys(all)) {
@@ -49,7 +50,8 @@ func render(spec *registrationv1.ValidatingAdmissionPolicySpec, all Entries, can
 		digest := sha256.Sum256([]byte(validation.Expression))
 		rendered[key] = fmt.Sprintf("%s@%x", key, digest[:4])
 		message += " " + rendered[key]
-		validations, held = append(validations, validation), append(held, hold)
+		validations = append(validations, validation)
+		held = append(held, hold)
 	}
 	canary := deny(canaryUser, match.RequestName+" == "+match.String(names.Canary), message)
 	spec.Validations = append([]registrationv1.Validation{canary}, validations...)
@@ -99,7 +101,7 @@ func (e Entry) condition() string {
 	}
 	if e.ObjectsInPolicy && len(e.Objects) > 0 {
 		reachesWebhook := fmt.Sprintf(`%s == %s && %s in %s`,
-			match.Old.Label(release.ManagedByLabel), match.String(release.ManagedByHelm), match.Old.Release(), match.List(e.Registered))
+			match.Old.Label(helm.ManagedByLabel), match.String(helm.ManagedByHelm), match.Old.Release(), match.List(e.Registered))
 		conditions = append(conditions, fmt.Sprintf(`request.operation == "DELETE" && (%s || !(%s)) && %s`,
 			isConfiguration, reachesWebhook, isListed(match.Old, match.Old.Metadata("name"), slices.Sorted(maps.Keys(e.Objects)))))
 	}

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 )
 
 // Action is what a request that may be Helm's does.
@@ -101,7 +101,7 @@ func (e *Entry) refuseDelete(r Request, now time.Time) bool {
 			return true
 		}
 	}
-	return !e.Counted && release.Of(r.Object) == e.Release
+	return !e.Counted && helm.OwnerOf(r.Object).Is(e.Release)
 }
 
 func (e *Entry) refuseHook(r Request) bool {
@@ -114,7 +114,7 @@ func (e *Entry) refuseHook(r Request) bool {
 
 // refusePurge needs only one refusal for each attempt, because Helm stops purging at the first.
 func (e *Entry) refusePurge(r Request) bool {
-	if r.Object.GetNamespace() != e.RecordNamespace || r.Object.GetLabels()[release.NameLabel] != e.Release.Name {
+	if r.Object.GetNamespace() != e.RecordNamespace || r.Object.GetLabels()[helm.NameLabel] != e.Release.Name {
 		return false
 	}
 	if e.Purges > 0 {
@@ -157,7 +157,8 @@ func (all Entries) stalePass(subject Subject, now time.Time) bool {
 func (all Entries) renewPass(subject Subject, now time.Time) {
 	if all.stalePass(subject, now) {
 		entry := all[subject.Key()]
-		entry.LastRequest, entry.Until = now, now.Add(patience)
+		entry.LastRequest = now
+		entry.Until = now.Add(patience)
 		all[subject.Key()] = entry
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 )
 
 // One ConfigMap of 1 MiB holds all entries, so no namespace may fill it.
@@ -33,11 +33,15 @@ func (all Entries) begin(hold Entry, now time.Time) error {
 	if earlier.isHold() {
 		hold = earlier.merged(hold)
 	} else {
-		hold.Phase, hold.ObjectsInPolicy, hold.HooksInPolicy = Pending, false, false
+		hold.Phase = Pending
+		hold.ObjectsInPolicy = false
+		hold.HooksInPolicy = false
 	}
 	hold.Until = now.Add(patience)
 
-	holds, namespaceBytes, allBytes := 1, hold.nameBytes(), hold.nameBytes()
+	holds := 1
+	namespaceBytes := hold.nameBytes()
+	allBytes := hold.nameBytes()
 	for key, other := range all {
 		if key == hold.Key() || !other.isHold() {
 			continue
@@ -126,7 +130,7 @@ func (all Entries) countIn(recordNamespace string) int {
 type Upgrade struct {
 	Subject
 	// Contents is nil if the new record could not be read. Release may then be in the wrong namespace.
-	Contents *release.Contents
+	Contents *helm.Contents
 	// DroppedUIDs are the release's CRDs of which the new manifest has neither the CRD nor an object.
 	DroppedUIDs []types.UID
 }
@@ -151,7 +155,7 @@ func (all Entries) upgrade(u Upgrade, now time.Time) {
 
 // afterUpgrade is what remains of an entry. The refused Helm may still be at work, so a hold ends only
 // once it has gone quiet. Until then it lets go only of what the upgrade itself deletes or creates.
-func (e Entry) afterUpgrade(contents *release.Contents, now time.Time) (_ Entry, remains bool) {
+func (e Entry) afterUpgrade(contents *helm.Contents, now time.Time) (_ Entry, remains bool) {
 	switch {
 	case !e.isHold():
 		return e, false

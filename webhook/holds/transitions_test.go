@@ -10,24 +10,25 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 )
 
 var (
 	start   = time.Date(2027, 1, 2, 0, 0, 0, 0, time.UTC)
-	subject = Subject{Release: release.ID{Namespace: "ns", Name: "r"}, User: "alice", RecordNamespace: "ns"}
+	subject = Subject{Release: model.Release("ns", "r"), User: "alice", RecordNamespace: "ns"}
 
 	deployment    = object("apps", "Deployment", "operator")
 	role          = object("rbac.authorization.k8s.io", "ClusterRole", "operator")
 	configuration = object("admissionregistration.k8s.io", "ValidatingWebhookConfiguration", "operator")
 )
 
-func object(group, kind, name string) release.Object {
-	return release.Object{GroupKind: schema.GroupKind{Group: group, Kind: kind}, Namespace: "ns", Name: name}
+func object(group, kind, name string) model.ObjectRef {
+	return model.ObjectRef{GroupKind: schema.GroupKind{Group: group, Kind: kind}, Namespace: "ns", Name: name}
 }
 
-// helm is what a write of the record shows of the Helm that made it.
-type helm func(*Write)
+// helmVersion is what a write of the record shows of the Helm that made it.
+type helmVersion func(*Write)
 
 func helm39(*Write) {}
 
@@ -58,11 +59,11 @@ func (w *world) wait(d time.Duration) {
 	w.all = decode(data, w.now)
 }
 
-func (w *world) expect(by helm, contents release.Contents) Entry {
+func (w *world) expect(by helmVersion, contents helm.Contents) Entry {
 	w.writes++
 	write := Write{
-		Subject: subject, Record: &release.Record{}, Contents: contents, Stored: release.Stored{Value: fmt.Append(nil, w.writes)},
-		ReachesWebhook: func(release.Hook) bool { return true }, ResourceOf: release.Object.GuessResource,
+		Subject: subject, Record: &helm.Record{}, Contents: contents, Stored: helm.Stored{Value: fmt.Append(nil, w.writes)},
+		ReachesWebhook: func(helm.Hook) bool { return true }, ResourceOf: model.ObjectRef.GuessResource,
 	}
 	by(&write)
 	return Expect(write)
@@ -77,14 +78,14 @@ func (w *world) refuse(hold Entry) {
 	}
 }
 
-func (w *world) refuseUninstall(by helm, manifest ...release.Object) {
+func (w *world) refuseUninstall(by helmVersion, manifest ...model.ObjectRef) {
 	w.t.Helper()
-	w.refuse(w.expect(by, release.Contents{Deleted: manifest}))
+	w.refuse(w.expect(by, helm.Contents{Deleted: manifest}))
 }
 
-func deletion(o release.Object) Request {
+func deletion(o model.ObjectRef) Request {
 	meta := &metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, ResourceVersion: "1", Annotations: map[string]string{
-		release.NameAnnotation: "r", release.NamespaceAnnotation: "ns",
+		helm.NameAnnotation: "r", helm.NamespaceAnnotation: "ns",
 	}}
 	if o == role {
 		meta.Namespace = ""
@@ -92,7 +93,7 @@ func deletion(o release.Object) Request {
 	return Request{Action: DeleteObject, User: "alice", Kind: o.Kind, Object: meta}
 }
 
-var purge = Request{Action: PurgeRecord, User: "alice", Object: &metav1.ObjectMeta{Namespace: "ns", Labels: map[string]string{release.NameLabel: "r"}}}
+var purge = Request{Action: PurgeRecord, User: "alice", Object: &metav1.ObjectMeta{Namespace: "ns", Labels: map[string]string{helm.NameLabel: "r"}}}
 
 func (w *world) send(r Request, wantRefused bool) {
 	w.t.Helper()
@@ -109,8 +110,8 @@ func (w *world) wantInPolicy(want bool) {
 	}
 }
 
-func (w *world) upgrade(manifest ...release.Object) {
-	w.all.upgrade(Upgrade{Subject: subject, Contents: &release.Contents{Deleted: manifest}}, w.now)
+func (w *world) upgrade(manifest ...model.ObjectRef) {
+	w.all.upgrade(Upgrade{Subject: subject, Contents: &helm.Contents{Deleted: manifest}}, w.now)
 }
 
 func TestTransitions(t *testing.T) {
@@ -138,7 +139,7 @@ func TestTransitions(t *testing.T) {
 			other := deletion(deployment)
 			other.User = "bob"
 			w.send(other, allowed)
-			w.send(deletion(release.Object{GroupKind: deployment.GroupKind, Namespace: "elsewhere", Name: "operator"}), allowed)
+			w.send(deletion(model.ObjectRef{GroupKind: deployment.GroupKind, Namespace: "elsewhere", Name: "operator"}), allowed)
 			w.send(deletion(object("apps", "Deployment", "kept")), allowed)
 		},
 		"two attempts are refused twice": func(w *world) {
@@ -158,7 +159,7 @@ func TestTransitions(t *testing.T) {
 			w.send(again, allowed)
 		},
 		"a crash before the verdict fails closed, without the policy": func(w *world) {
-			_ = w.all.begin(w.expect(helm4, release.Contents{Deleted: []release.Object{deployment}}), w.now)
+			_ = w.all.begin(w.expect(helm4, helm.Contents{Deleted: []model.ObjectRef{deployment}}), w.now)
 			w.wait(time.Minute)
 			w.wantInPolicy(false)
 			w.send(deletion(deployment), refused)
@@ -181,8 +182,8 @@ func TestTransitions(t *testing.T) {
 			w.send(purge, allowed)
 		},
 		"a hook is held, and no object, since Helm stops there": func(w *world) {
-			hook := release.Hook{Object: object("batch", "Job", "wipe-"), Generated: true, Running: true}
-			w.refuse(w.expect(helm3, release.Contents{Deleted: []release.Object{deployment}, Hooks: []release.Hook{hook}}))
+			hook := helm.Hook{ObjectRef: object("batch", "Job", "wipe-"), Generated: true, Running: true}
+			w.refuse(w.expect(helm3, helm.Contents{Deleted: []model.ObjectRef{deployment}, Hooks: []helm.Hook{hook}}))
 			w.send(deletion(deployment), allowed)
 			creation := func(prefix string) Request {
 				return Request{Action: CreateHook, User: "alice", Kind: "Job", Object: &metav1.ObjectMeta{Namespace: "ns", GenerateName: prefix, Name: prefix + "x7k2p"}}
@@ -215,7 +216,7 @@ func TestTransitions(t *testing.T) {
 			w.send(deletion(deployment), allowed)
 		},
 		"so does a manifest too long to list": func(w *world) {
-			var manifest []release.Object
+			var manifest []model.ObjectRef
 			for i := range 2000 {
 				manifest = append(manifest, object("", "ConfigMap", fmt.Sprint("settings-", i)))
 			}
@@ -272,7 +273,7 @@ func TestNoNamespaceFillsTheStore(t *testing.T) {
 }
 
 func TestAForgedKindDoesNotReachThePolicy(t *testing.T) {
-	hold := newWorld(t).expect(helm4, release.Contents{Deleted: []release.Object{object("*", "Pod", "a"), object("", "*", "b"), object("", "pods/exec", "c"), deployment}})
+	hold := newWorld(t).expect(helm4, helm.Contents{Deleted: []model.ObjectRef{object("*", "Pod", "a"), object("", "*", "b"), object("", "pods/exec", "c"), deployment}})
 	if got := strings.Join(hold.Resources, " "); got != "deployments.apps" {
 		t.Errorf("got %q", got)
 	}

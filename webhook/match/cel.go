@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/release"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 )
 
 // Object is a variable of CEL that holds an object, or null.
@@ -50,10 +50,10 @@ func (o Object) Annotation(key string) string { return o.Metadata("annotations[?
 
 // Release reads the release that Helm's annotations name, as "namespace/name".
 func (o Object) Release() string {
-	return o.Annotation(release.NamespaceAnnotation) + `+"/"+` + o.Annotation(release.NameAnnotation)
+	return o.Annotation(helm.NamespaceAnnotation) + `+"/"+` + o.Annotation(helm.NameAnnotation)
 }
 
 // IsDeleteHook is true for the object of a pre-delete or post-delete hook.
 func (o Object) IsDeleteHook() string {
-	return o.Annotation(release.HookAnnotation) + `.lowerAscii().contains("-delete")`
+	return o.Annotation(helm.HookAnnotation) + `.lowerAscii().contains("-delete")`
 }

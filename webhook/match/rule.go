@@ -1,8 +1,6 @@
 package match
 
-import (
-	registrationv1 "k8s.io/api/admissionregistration/v1"
-)
+import registrationv1 "k8s.io/api/admissionregistration/v1"
 
 // Everything is the wildcard of a rule.
 var Everything = []string{"*"}

@@ -1,0 +1,214 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+)
+
+func (s *session) drainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "drain RELEASE",
+		Short: "Save and delete a release's dependents while its operator runs",
+		Long: `Save the custom resources that depend on a release, delete them, and wait until
+the operator has cleaned up after them. The release can then be uninstalled.
+
+What the objects own goes with them, and is saved too. The operator may destroy
+whatever they stand for. The backup brings back only objects, never a volume's
+data.`,
+		Example:           "  kubectl lifeguard drain policy-controller -n cosign-system --dry-run\n  kubectl lifeguard drain policy-controller -n cosign-system",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: s.complete(s.releaseNames),
+	}
+	timeout := cmd.Flags().Duration("timeout", 5*time.Minute, "How long to wait for the operator")
+	ignoreUnobserved := addIgnoreUnobserved(cmd)
+	return s.asOperation(cmd, "Deleted", func(ctx context.Context, op *operation, args []string) error {
+		return op.drain(ctx, args[0], *timeout, &removalSet{operation: op, roots: cluster.Roots{}, ignoreUnobserved: *ignoreUnobserved})
+	})
+}
+
+func (op *operation) drain(ctx context.Context, name string, timeout time.Duration, removed *removalSet) error {
+	stored, err := op.findRelease(ctx, name)
+	if err != nil {
+		return err
+	}
+	cfg, _, err := op.serverConfig(ctx)
+	if err != nil {
+		return err
+	}
+	// An override says that the harm is accepted, not that there is nothing to drain.
+	stored.Annotations = nil
+	judge := pipeline.NewJudge(ctx, op.reader(), cfg)
+	judge.Depth = pipeline.Every
+	release, v := op.judge(ctx, judge, stored, true)
+	if !v.Complete() {
+		op.explain("", v.Explain(readerOf(v)))
+		return fmt.Errorf("not all dependents of %s could be observed, so none was deleted", release)
+	}
+	if !v.Refused() {
+		return op.stop("Nothing depends on %s, so it can be uninstalled.", release)
+	}
+	if len(v.Successors) > 0 {
+		op.explain("", v.Explain(readerOf(v)))
+		return fmt.Errorf("these objects depend on release %s by now, so none was deleted", v.Successors[0])
+	}
+	removed.crds, err = judge.CRDs()
+	if err != nil {
+		return err
+	}
+	if err := op.deleteDependents(ctx, v, removed); err != nil || len(op.outcome.Failed) > 0 {
+		return err
+	}
+	return op.awaitDrained(ctx, timeout, stored.StorageID(), func() *verdict.Verdict {
+		_, again := op.judge(ctx, judge, stored, true)
+		return again
+	})
+}
+
+// deleteDependents shows the plan, asks, saves the dependents and deletes them.
+func (op *operation) deleteDependents(ctx context.Context, v *verdict.Verdict, removed *removalSet) error {
+	findings := slices.DeleteFunc(v.Findings, func(f *verdict.Finding) bool { return f.Fact().State != model.Present })
+	for _, finding := range findings {
+		for _, dependent := range finding.Dependents {
+			removed.roots[dependent.UID] = dependent.Namespace
+		}
+	}
+	if err := removed.find(ctx); err != nil {
+		return err
+	}
+	op.planDrain(findings, removed.children)
+	removed.warnOfVolumes(ctx, removed.children)
+	if err := op.confirm(ctx); err != nil {
+		return err
+	}
+	targets, err := op.saveDependents(ctx, findings, removed)
+	if err != nil {
+		return err
+	}
+	// Owners go first, or their controllers would make the others again.
+	for _, hasOwner := range []bool{false, true} {
+		wave := slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return len(t.saved.GetOwnerReferences()) > 0 != hasOwner })
+		op.removeEach(ctx, wave, func(t target, live *objects.Object) error { return t.deleteExactly(ctx, live) })
+	}
+	return nil
+}
+
+// saveDependents writes the backup, and returns the dependents that are in it.
+func (op *operation) saveDependents(ctx context.Context, findings []*verdict.Finding, removed *removalSet) ([]target, error) {
+	if err := removed.findAgain(ctx, true); err != nil {
+		return nil, err
+	}
+	targets, err := op.readDependents(ctx, findings)
+	if err != nil {
+		return nil, err
+	}
+	if len(op.outcome.Failed) > 0 {
+		// Deleting the others could take it along, if one of them owns it.
+		return nil, errors.New("not every dependent can be saved, so none was deleted")
+	}
+	children, err := removed.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return targets, op.backUp("drain", savedOf(slices.Concat(targets, children)))
+}
+
+func (op *operation) planDrain(findings []*verdict.Finding, children []cluster.Child) {
+	op.plan("Save the objects below in a file in this folder.")
+	managers := sets.New[string]()
+	for _, finding := range findings {
+		var all []string
+		for _, dependent := range finding.Dependents {
+			all = append(all, text.Name(dependent.Namespace, dependent.Name))
+			if dependent.Foreign {
+				managers.Insert(dependent.Owner.String())
+			}
+		}
+		op.plan("Delete %s: %s", text.Count(len(all), finding.CRD.Kind+" object"), text.Few(all))
+	}
+	if len(children) > 0 {
+		op.plan("Kubernetes then deletes what they own: %s.", describe(children))
+	}
+	op.plan("Wait for the operator to clean up after them.")
+	op.wrap(yellow, "Warning: ", "", "the operator may destroy what these objects stand for, such as volumes, databases or cloud resources. The backup cannot bring those back.")
+	if len(managers) > 0 {
+		op.wrap(yellow, "Warning: ", "", "other releases manage some of them, and would create them again: "+text.Few(sets.List(managers)))
+	}
+}
+
+// readDependents reads whole the objects that the plan showed, and no others.
+func (op *operation) readDependents(ctx context.Context, findings []*verdict.Finding) ([]target, error) {
+	var targets []target
+	for _, finding := range findings {
+		planned := sets.New[types.UID]()
+		for _, dependent := range finding.Dependents {
+			planned.Insert(dependent.UID)
+		}
+		client := objects.Client{Dynamic: op.clients.Dynamic, CRD: finding.CRD}
+		err := client.Source(finding.CRD.Readable()).Each(ctx, func(object *objects.Object) {
+			if planned.Has(object.GetUID()) {
+				targets = op.appendTarget(ctx, targets, client, object)
+			}
+		})
+		if err != nil {
+			return nil, fmt.Errorf("reading %s: %w", finding.CRD.Name, err)
+		}
+	}
+	return targets, nil
+}
+
+// appendTarget adds an object's original. One that cannot be saved is reported, and left alone.
+func (op *operation) appendTarget(ctx context.Context, targets []target, client objects.Client, object *objects.Object) []target {
+	original, err := client.Original(ctx, object)
+	if err != nil {
+		op.record(ref(object), err)
+		return targets
+	}
+	original.SetManagedFields(nil)
+	return append(targets, target{Client: client, saved: original})
+}
+
+func (op *operation) awaitDrained(ctx context.Context, timeout time.Duration, release model.Owner, judge func() *verdict.Verdict) error {
+	deadline := time.Now().Add(timeout)
+	reported := -1
+	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+		v := judge()
+		if !v.Refused() {
+			op.advise("", "Nothing depends on the release any more. To uninstall it", helm.UninstallCommand(release))
+			return nil
+		}
+		going := 0
+		for _, finding := range v.Findings {
+			going += len(slices.DeleteFunc(slices.Clone(finding.Dependents), func(d verdict.Dependent) bool { return !d.Deleting }))
+		}
+		// What is not even being deleted is new, or has come back, and no wait helps with that.
+		if time.Now().After(deadline) || going == 0 && !v.Has(model.Unobserved) {
+			op.explain("", v.Explain(readerOf(v)))
+			op.record("release "+release.String(), fmt.Errorf("%s; if the operator is not running, see kubectl lifeguard doctor", v.Summary()))
+			return nil
+		}
+		if going != reported {
+			op.say("Waiting for the operator: %s to go.", text.Count(going, "object"))
+			reported = going
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}

@@ -1,0 +1,114 @@
+// Package manifests reads objects from whatever kubectl create -f takes, snapshots among it. It gives
+// all of them or an error.
+package manifests
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/resource"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/backup"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/yamldoc"
+)
+
+// maxFile is above 100,000 objects of 5 kB.
+const maxFile = 1 << 30
+
+// Read returns every object of a file, or an error that says where it is damaged.
+func Read(r io.Reader) ([]*objects.Object, error) { return read(r, maxFile) }
+
+// ReadSnapshot returns the objects of a snapshot that the server has stored.
+func ReadSnapshot(ctx context.Context, store backup.Store, name string) ([]*objects.Object, error) {
+	stored, err := store.Open(ctx, name)
+	if err != nil {
+		return nil, fmt.Errorf("snapshot %s: %w", name, err)
+	}
+	all, err := Read(stored)
+	if err != nil {
+		return nil, fmt.Errorf("snapshot %s: %w", name, err)
+	}
+	return all, nil
+}
+
+func read(r io.Reader, limit int64) ([]*objects.Object, error) {
+	data, err := yamldoc.Read(r, limit)
+	if err != nil {
+		return nil, err
+	}
+	promised, hasHeader, err := backup.Promised(data)
+	if err != nil {
+		return nil, err
+	}
+	// The documents are split here, because kubectl's decoder drops what follows the first of two
+	// that lack a separator.
+	documents, err := yamldoc.Split(data)
+	if err != nil {
+		return nil, err
+	}
+	var all []*objects.Object
+	for _, document := range documents {
+		found, err := decode(document.JSON)
+		if err != nil {
+			return nil, fmt.Errorf("the document that starts at line %d %w", document.Line, err)
+		}
+		all = append(all, found...)
+	}
+	if hasHeader && promised != len(all) {
+		return nil, fmt.Errorf("its header promises %d objects, but it ends at line %d with %d; if you edited it, remove the header",
+			promised, bytes.Count(data, []byte("\n")), len(all))
+	}
+	return all, nil
+}
+
+// decode returns the object of a document, or the items of a List.
+func decode(document []byte) ([]*objects.Object, error) {
+	if bytes.Contains(document, []byte(`"items"`)) {
+		// kubectl would take a custom resource with a field of that name for a List.
+		if object := (&objects.Object{}); object.UnmarshalJSON(document) == nil && object.GetName() != "" {
+			return []*objects.Object{object}, validate(object)
+		}
+	}
+	infos, err := resource.NewLocalBuilder().Unstructured().Stream(bytes.NewReader(document), "it").Flatten().Do().Infos()
+	if err != nil {
+		// What follows would be the whole document, which may be a Secret.
+		cause, _, _ := strings.Cut(err.Error(), " in '")
+		return nil, fmt.Errorf("is not an object with apiVersion, kind and metadata: %s", text.Clip(cause, 300))
+	}
+	all := make([]*objects.Object, len(infos))
+	for i, info := range infos {
+		all[i] = info.Object.(*objects.Object)
+		if err := validate(all[i]); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+// validate checks the metadata, whose accessors read a mistyped part as missing.
+func validate(object *objects.Object) error {
+	metadata, _ := object.Object["metadata"].(map[string]any)
+	for _, field := range []string{"labels", "annotations"} {
+		values, _ := metadata[field].(map[string]any)
+		for key, value := range values {
+			if _, isText := value.(string); !isText && value != nil {
+				return fmt.Errorf("has %q among the %s of %s, whose value is not text; put it in quotes", key, field, object.GetName())
+			}
+		}
+	}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(metadata, &metav1.ObjectMeta{}, true); err != nil {
+		return fmt.Errorf("has bad metadata: %w", err)
+	}
+	if object.GetAPIVersion() == "" || object.GetKind() == "" || object.GetName()+object.GetGenerateName() == "" {
+		return errors.New("is not an object with apiVersion, kind and metadata.name")
+	}
+	return nil
+}

@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/view"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+)
+
+// creator creates saved objects again.
+type creator struct {
+	*operation
+	restoreOptions
+	saved  savedObjects
+	mapper meta.RESTMapper
+
+	mappings   sync.Map // GroupVersionKind to func() (*meta.RESTMapping, error)
+	converters sync.Map // CRD name to func() (*view.Converter, error)
+	// newCRDs are those of this restore, which the mapper may not know yet.
+	newCRDs sync.Map // GroupKind to *model.CRD
+	failed  sync.Map // *objects.Object to true
+}
+
+// kindClient reaches the objects of one kind in one namespace.
+type kindClient struct {
+	Dynamic  dynamic.ResourceInterface
+	Resource schema.GroupResource
+}
+
+// client looks a kind up once: each miss makes the mapper fetch all of discovery again.
+func (op *creator) client(kind schema.GroupVersionKind, namespace string) (kindClient, error) {
+	at := func(resource schema.GroupVersionResource, namespaced bool) kindClient {
+		if !namespaced {
+			return kindClient{op.clients.Dynamic.Resource(resource), resource.GroupResource()}
+		}
+		return kindClient{op.clients.Dynamic.Resource(resource).Namespace(cmp.Or(namespace, op.namespace)), resource.GroupResource()}
+	}
+	if found, ok := op.newCRDs.Load(kind.GroupKind()); ok {
+		crd := found.(*model.CRD)
+		return at(crd.At(kind.Version), crd.Namespaced), nil
+	}
+	lookUp, _ := op.mappings.LoadOrStore(kind, sync.OnceValues(func() (*meta.RESTMapping, error) {
+		return op.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	}))
+	mapping, err := lookUp.(func() (*meta.RESTMapping, error))()
+	if err != nil {
+		return kindClient{}, fmt.Errorf("install its CRD first: %w", err)
+	}
+	return at(mapping.Resource, mapping.Scope.Name() == meta.RESTScopeNameNamespace), nil
+}
+
+// restore creates one object, and records how that went.
+func (op *creator) restore(ctx context.Context, saved *objects.Object) {
+	err := op.create(ctx, saved)
+	failed := err != nil && !errors.As(err, new(skip))
+	if !failed && identity(saved).GroupKind == model.CRDKind {
+		if waitErr := op.awaitEstablished(ctx, saved.GetName()); waitErr != nil {
+			err = waitErr
+			failed = true
+		}
+	}
+	if failed {
+		op.failed.Store(saved, true)
+	}
+	op.record(ref(saved), err)
+}
+
+func (op *creator) create(ctx context.Context, saved *objects.Object) error {
+	original, err := op.original(ctx, saved)
+	if err != nil {
+		return err
+	}
+	client, err := op.client(original.GroupVersionKind(), original.GetNamespace())
+	if err != nil {
+		return err
+	}
+	owners, gone, err := op.livingOwners(ctx, original)
+	if err != nil {
+		return err
+	}
+	if op.isRemade(original) {
+		if err := op.keep(ctx, client, original, owners); !apierrors.IsNotFound(err) {
+			return err
+		}
+		return skip("its controller makes such objects again")
+	}
+	object := &objects.Object{Object: maps.Clone(original.Object)}
+	delete(object.Object, "metadata")
+	object.SetName(original.GetName())
+	object.SetGenerateName(original.GetGenerateName())
+	object.SetLabels(original.GetLabels())
+	object.SetAnnotations(original.GetAnnotations())
+	object.SetOwnerReferences(owners)
+
+	// Strict, so that a field which the CRD has dropped since is an error and not a silent loss.
+	created, err := client.Dynamic.Create(ctx, object, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+	if apierrors.IsAlreadyExists(err) {
+		return op.keep(ctx, client, original, owners)
+	}
+	if err != nil {
+		return err
+	}
+	if len(gone) > 0 {
+		op.note(ref(saved), "it was created without its owner "+text.And(gone)+", which no longer exists")
+	}
+	if !op.withStatus {
+		return nil
+	}
+	return restoreStatus(ctx, client.Dynamic, created, original)
+}
+
+// original turns a view, as another tool's backup holds them, into its original.
+func (op *creator) original(ctx context.Context, object *objects.Object) (*objects.Object, error) {
+	if object.GetAnnotations()[names.Original] == "" {
+		return object, nil
+	}
+	original, err := unview(object)
+	if err != nil {
+		return nil, err
+	}
+	client, err := op.client(original.GroupVersionKind(), original.GetNamespace())
+	if err != nil {
+		return nil, err
+	}
+	crdName := client.Resource.String()
+	load, _ := op.converters.LoadOrStore(crdName, sync.OnceValues(func() (*view.Converter, error) { return op.converter(ctx, crdName) }))
+	converter, err := load.(func() (*view.Converter, error))()
+	if err != nil {
+		return nil, err
+	}
+	if !op.discardEdits && !objects.IsViewOf(object, original, converter) {
+		return nil, errEditedView
+	}
+	// The original may itself have been stored as a view.
+	return op.original(ctx, original)
+}
+
+func restoreStatus(ctx context.Context, client dynamic.ResourceInterface, written, saved *objects.Object) error {
+	if saved.Object["status"] == nil {
+		return nil
+	}
+	written.Object["status"] = saved.Object["status"]
+	// Without a status subresource the first write has stored the status already.
+	if _, err := client.UpdateStatus(ctx, written, metav1.UpdateOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("written, but without its status: %w", err)
+	}
+	return nil
+}
+
+// awaitEstablished waits until the objects of a CRD can be created.
+func (op *creator) awaitEstablished(ctx context.Context, name string) error {
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		crd, err := op.reader().CRD(ctx, name)
+		if err != nil || !crd.Established {
+			return false, err
+		}
+		op.newCRDs.Store(crd.GroupKind(), crd)
+		return true, nil
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for it to be established: %w", err)
+	}
+	return nil
+}

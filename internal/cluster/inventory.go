@@ -1,0 +1,72 @@
+package cluster
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/operator"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+)
+
+// Inventory is the server's caches. They hold summaries, and no custom resource. They say when to look,
+// and prove nothing absent.
+type Inventory struct {
+	CRDs     *kube.Cache[*model.CRD]
+	Services *kube.Cache[model.Service]
+	// Guard and Fence each have one of lifeguard's own webhook configurations.
+	Guard *kube.Cache[*kube.Registration]
+	Fence *kube.Cache[*kube.Registration]
+
+	clients   *kube.Clients
+	workloads kube.Caches[model.Workload]
+	roles     kube.Caches[model.Role]
+	bindings  kube.Caches[model.Binding]
+}
+
+// Follow starts the caches.
+func Follow(ctx context.Context, clients *kube.Clients) *Inventory {
+	registrations := kube.NewSource(clients.AdmissionregistrationV1().ValidatingWebhookConfigurations(), kube.Whole[*kube.Registration])
+	return &Inventory{
+		CRDs:      CRDSource(clients).Follow(ctx),
+		Services:  serviceSource(clients, metav1.NamespaceAll).Follow(ctx),
+		Guard:     registrations.Named(names.Product).Follow(ctx),
+		Fence:     registrations.Named(names.Fence).Follow(ctx),
+		clients:   clients,
+		workloads: kube.FollowAll(ctx, workloadSources(clients, metav1.NamespaceAll)),
+		roles:     kube.FollowAll(ctx, roleSources(clients)),
+		bindings:  kube.FollowAll(ctx, bindingSources(clients)),
+	}
+}
+
+// Synced reports whether every cache has had its first list.
+func (i *Inventory) Synced() bool {
+	return i.CRDs.Synced() && i.Services.Synced() && i.Guard.Synced() && i.Fence.Synced() &&
+		i.workloads.Synced() && i.roles.Synced() && i.bindings.Synced()
+}
+
+// OnChange calls listener when a CRD, a Service, a workload or a right changes.
+func (i *Inventory) OnChange(listener func(string)) {
+	i.CRDs.OnChange(listener)
+	i.Services.OnChange(listener)
+	i.workloads.OnChange(listener)
+	i.roles.OnChange(listener)
+	i.bindings.OnChange(listener)
+}
+
+// Reader reads live, with the help of the cached CRDs.
+func (i *Inventory) Reader() Reader { return Reader{Clients: i.clients, Cache: i.CRDs} }
+
+// Cluster is the cluster as the caches have it.
+func (i *Inventory) Cluster(cfg *config.Config) impact.Cluster {
+	return impact.Cluster{
+		CRDs:      i.CRDs.All(),
+		Rights:    operator.NewRights(i.roles.All(), i.bindings.All()),
+		Workloads: i.workloads.All(),
+		Config:    cfg,
+	}
+}

@@ -1,0 +1,46 @@
+package cluster
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
+)
+
+// A small first page usually settles a verdict. Later pages trade round trips against memory.
+const (
+	firstPage = 20
+	laterPage = 2000
+)
+
+// EachObject visits the objects of a CRD in a namespace, or in all for "". It ends after the first page
+// at which enough holds, and reports whether pages were left. A CRD that is gone has no objects.
+func (r Reader) EachObject(ctx context.Context, crd *model.CRD, namespace string, visit func(model.Object), enough func() bool) (more bool, err error) {
+	source := kube.NewSource(r.Clients.Metadata.Resource(crd.Readable()).Namespace(namespace), owner.Summarise)
+	more, err = source.Paged(laterPage).FirstPage(firstPage).Until(ctx, visit, enough)
+	if apierrors.IsNotFound(err) && isCRDGone(ctx, r.Clients, crd.Name) {
+		return false, nil
+	}
+	return more, err
+}
+
+// AnyObject says whether a CRD has any object.
+func (r Reader) AnyObject(ctx context.Context, crd *model.CRD) model.Fact {
+	if !crd.Established {
+		return model.NotFound()
+	}
+	list, err := r.Clients.Metadata.Resource(crd.Readable()).List(ctx, metav1.ListOptions{Limit: 1})
+	switch {
+	case kube.IsConversionFailure(err):
+		return model.Fact{State: model.Present}
+	case err != nil:
+		return kube.Unobserved(err)
+	case len(list.Items) == 0 && list.Continue == "":
+		return model.NotFound()
+	}
+	return model.Fact{State: model.Present}
+}

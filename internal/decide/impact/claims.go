@@ -1,0 +1,90 @@
+package impact
+
+import (
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+)
+
+// ClaimOwners is everything that owns a volume claim, at any depth. Those claims go along with it.
+type ClaimOwners struct {
+	// byUID and byKind each name one claim that is owned.
+	byUID  map[types.UID]types.NamespacedName
+	byKind map[schema.GroupKind]types.NamespacedName
+	// gaps say, by a claim's namespace, why its owners could not be followed to the top.
+	gaps map[string]model.Fact
+}
+
+// NewClaimOwners returns the owners of no claims.
+func NewClaimOwners() *ClaimOwners {
+	return &ClaimOwners{
+		byUID:  map[types.UID]types.NamespacedName{},
+		byKind: map[schema.GroupKind]types.NamespacedName{},
+		gaps:   map[string]model.Fact{},
+	}
+}
+
+// Add notes an owner of a claim, or of something above one. It reports whether the owner is new.
+func (c *ClaimOwners) Add(owner metav1.OwnerReference, claim types.NamespacedName) bool {
+	if _, known := c.byUID[owner.UID]; known {
+		return false
+	}
+	c.byUID[owner.UID] = claim
+	c.byKind[schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()] = claim
+	return true
+}
+
+// AddGap notes that the owners of some claim in a namespace, or in any for "", are unobserved.
+func (c *ClaimOwners) AddGap(namespace string, why model.Fact) { c.gaps[namespace] = why }
+
+// Of says whether an object owns a volume claim. A present fact names one.
+func (c *ClaimOwners) Of(object model.Object) model.Fact {
+	if claim, found := c.byUID[object.UID]; found {
+		return model.Found(claim.String())
+	}
+	return c.noneIn(object.Namespace)
+}
+
+// OfKind is Of for all objects of a CRD, which need not be readable.
+func (c *ClaimOwners) OfKind(crd *model.CRD) model.Fact {
+	if claim, found := c.byKind[crd.GroupKind()]; found {
+		return model.Found(claim.String())
+	}
+	return c.noneIn(metav1.NamespaceAll)
+}
+
+// noneIn is absent unless a gap could hide an owner. One without a namespace can own claims in all.
+func (c *ClaimOwners) noneIn(namespace string) model.Fact {
+	if namespace == metav1.NamespaceAll && len(c.gaps) > 0 {
+		namespace = slices.Min(slices.Collect(maps.Keys(c.gaps)))
+	}
+	for _, where := range []string{metav1.NamespaceAll, namespace} {
+		if gap, found := c.gaps[where]; found {
+			return gap
+		}
+	}
+	return model.NotFound()
+}
+
+// Descendants returns all that the roots own at any depth, and that is no root itself. children has the
+// objects that each owner owns directly.
+func Descendants(roots sets.Set[types.UID], children map[types.UID][]types.UID) []types.UID {
+	var below []types.UID
+	seen := roots.Clone()
+	for queue := sets.List(roots); len(queue) > 0; queue = queue[1:] {
+		for _, child := range children[queue[0]] {
+			if !seen.Has(child) {
+				seen.Insert(child)
+				below = append(below, child)
+				queue = append(queue, child)
+			}
+		}
+	}
+	return below
+}

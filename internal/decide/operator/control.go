@@ -1,0 +1,119 @@
+package operator
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+)
+
+// Candidate is a workload, with its rights and with what the configuration says of its Owner.
+type Candidate struct {
+	model.Workload
+	grants      grants
+	corrections config.Release
+}
+
+// Candidates looks the workloads up once, for questions about any number of CRDs.
+func (r Rights) Candidates(workloads []model.Workload, cfg *config.Config) []Candidate {
+	candidates := make([]Candidate, len(workloads))
+	for i, workload := range workloads {
+		candidates[i] = Candidate{Workload: workload, grants: r.of(workload), corrections: cfg.For(workload.Owner)}
+	}
+	return candidates
+}
+
+// Control is what a workload has to do with the objects of one CRD.
+type Control struct {
+	// Sure are the objects that it controls.
+	Sure Scope
+	// Possible are those, and the ones that it controls if its Owner turns out to ship the CRD.
+	Possible Scope
+	// MaintainsCRD means that it may write this very CRD, as a conversion webhook does to inject its CA.
+	MaintainsCRD bool
+}
+
+// Control says which objects of a CRD the workload controls. shipped says whether what installed the
+// workload also ships the CRD.
+//
+// The workload must be able to write the resource itself. Unless the CRD is shipped with it, the rule
+// must also name the API group, and the workload must be able to write some status there: a mere client
+// of an API reports no status.
+func (c Candidate) Control(crd *model.CRD, shipped model.State) Control {
+	if slices.Contains(c.corrections.DoesNotControl, crd.Name) {
+		return Control{}
+	}
+	if slices.Contains(c.corrections.Controls, crd.Name) {
+		return Control{Sure: everywhere, Possible: everywhere}
+	}
+	control := Control{Possible: c.grants.writable(crd, anyRule), MaintainsCRD: c.grants.writesCRD(crd)}
+	switch {
+	case shipped == model.Present:
+		control.Sure = control.Possible
+	case len(control.Possible) > 0 && c.grants.writesStatus(crd.Group):
+		control.Sure = c.grants.writable(crd, namingGroup)
+	}
+	if shipped == model.Absent {
+		control.Possible = control.Sure
+	}
+	return control
+}
+
+// Operates reports whether the workload is surely the CRD's operator.
+func (c Control) Operates() bool { return len(c.Sure) > 0 || c.MaintainsCRD }
+
+// Running returns a running workload whose rights, or the configuration, show it to be the CRD's operator.
+func Running(candidates []Candidate, crd *model.CRD) (model.Workload, bool) {
+	for _, candidate := range candidates {
+		if candidate.Running && candidate.Control(crd, model.Unobserved).Operates() {
+			return candidate.Workload, true
+		}
+	}
+	return model.Workload{}, false
+}
+
+// Suspect is a running workload that may be a CRD's operator. Velero's has only wildcard rights.
+type Suspect struct {
+	Candidate
+	// Scope is the objects that it may control.
+	Scope Scope
+}
+
+// Suspects returns the running workloads that may control some of a CRD's objects. Lifeguard itself,
+// in serverNamespace, may write some and is no operator.
+func Suspects(candidates []Candidate, crd *model.CRD, serverNamespace string) []Suspect {
+	var suspects []Suspect
+	for _, candidate := range candidates {
+		isLifeguard := candidate.Namespace == serverNamespace && candidate.ServiceAccount == names.Product
+		scope := candidate.Control(crd, model.Unobserved).Possible
+		if candidate.Running && !isLifeguard && len(scope) > 0 {
+			suspects = append(suspects, Suspect{Candidate: candidate, Scope: scope})
+		}
+	}
+	return suspects
+}
+
+// WithPods adds to the workloads those running pods for whose ServiceAccount no running workload stands.
+func WithPods(workloads, pods []model.Workload) []model.Workload {
+	account := func(w model.Workload) types.NamespacedName {
+		return types.NamespacedName{Namespace: w.Namespace, Name: w.ServiceAccount}
+	}
+	represented := sets.New[types.NamespacedName]()
+	for _, workload := range workloads {
+		if workload.Running {
+			represented.Insert(account(workload))
+		}
+	}
+	all := slices.Clone(workloads)
+	for _, pod := range pods {
+		if pod.Running && !represented.Has(account(pod)) {
+			represented.Insert(account(pod))
+			all = append(all, pod)
+		}
+	}
+	return all
+}

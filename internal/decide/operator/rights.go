@@ -1,0 +1,120 @@
+// Package operator answers who controls an object. The guard, adoption, finalizer removal, doctor and
+// rescue all ask Candidate.Control.
+package operator
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+)
+
+// Rights says who may write what.
+type Rights struct {
+	grants map[subject]grants
+}
+
+// subject is a user or a group. A ServiceAccount is the user that it authenticates as.
+type subject struct {
+	isGroup bool
+	name    string
+}
+
+// userRoles are the ClusterRoles into which operators aggregate rights for their users. Every CI runner
+// has them, so they make no operator.
+var userRoles = []types.NamespacedName{{Name: "admin"}, {Name: "edit"}}
+
+// WriteRules returns those rules of a role that could let it write a custom resource or a CRD. Only these
+// need to be cached.
+func WriteRules(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
+	var writing []rbacv1.PolicyRule
+	for _, rule := range rules {
+		writes := allows(rule.Verbs, "update") || allows(rule.Verbs, "patch")
+		// No CRD is in the core group, which most rules are about.
+		if writes && slices.ContainsFunc(rule.APIGroups, func(group string) bool { return group != "" }) {
+			writing = append(writing, rule)
+		}
+	}
+	return writing
+}
+
+// NewRights joins bindings to their roles, whose rules must have come from WriteRules.
+func NewRights(roles []model.Role, bindings []model.Binding) Rights {
+	rulesOf := map[types.NamespacedName][]rbacv1.PolicyRule{}
+	for _, role := range roles {
+		if len(role.Rules) > 0 && !slices.Contains(userRoles, role.NamespacedName) {
+			rulesOf[role.NamespacedName] = role.Rules
+		}
+	}
+	rights := Rights{grants: map[subject]grants{}}
+	for _, binding := range bindings {
+		role := types.NamespacedName{Name: binding.RoleRef.Name}
+		if binding.RoleRef.Kind == "Role" {
+			role.Namespace = binding.Namespace
+		}
+		if rulesOf[role] == nil {
+			continue
+		}
+		for _, bound := range binding.Subjects {
+			s := newSubject(bound, binding.Namespace)
+			rights.grants[s] = append(rights.grants[s], grant{namespace: binding.Namespace, rules: rulesOf[role]})
+		}
+	}
+	return rights
+}
+
+func newSubject(bound rbacv1.Subject, bindingNamespace string) subject {
+	if bound.Kind == rbacv1.ServiceAccountKind {
+		return subject{name: serviceaccount.MakeUsername(cmp.Or(bound.Namespace, bindingNamespace), bound.Name)}
+	}
+	return subject{isGroup: bound.Kind == rbacv1.GroupKind, name: bound.Name}
+}
+
+// of returns what a workload may write, by its ServiceAccount or through that account's groups.
+func (r Rights) of(workload model.Workload) grants {
+	all := slices.Clone(r.grants[subject{name: serviceaccount.MakeUsername(workload.Namespace, workload.ServiceAccount)}])
+	for _, group := range append(serviceaccount.MakeGroupNames(workload.Namespace), user.AllAuthenticated) {
+		all = append(all, r.grants[subject{isGroup: true, name: group}]...)
+	}
+	return all
+}
+
+// Namespaces returns those in which a workload could control a CRD's objects, which spares a list of
+// every pod. The one namespace "" stands for all.
+func (r Rights) Namespaces(crd *model.CRD, cfg *config.Config) []string {
+	if cfg.DeclaresController(crd.Name) {
+		return []string{metav1.NamespaceAll}
+	}
+	namespaces := sets.New[string]()
+	for s, granted := range r.grants {
+		namespace, isAccount := s.namespace()
+		if isAccount && (len(granted.writable(crd, anyRule)) > 0 || granted.writesCRD(crd)) {
+			namespaces.Insert(namespace)
+		}
+	}
+	if namespaces.Has(metav1.NamespaceAll) {
+		return []string{metav1.NamespaceAll}
+	}
+	return sets.List(namespaces)
+}
+
+// namespace says where the workloads that act as the subject are, if any do. "" means anywhere.
+func (s subject) namespace() (namespace string, isAccount bool) {
+	if !s.isGroup {
+		namespace, _, err := serviceaccount.SplitUsername(s.name)
+		return namespace, err == nil
+	}
+	if s.name == serviceaccount.AllServiceAccountsGroup || s.name == user.AllAuthenticated {
+		return metav1.NamespaceAll, true
+	}
+	return strings.CutPrefix(s.name, serviceaccount.ServiceAccountGroupPrefix)
+}

@@ -1,0 +1,34 @@
+package operator
+
+import "slices"
+
+// Scope is some objects of one resource. An empty Scope has none.
+type Scope []reach
+
+// reach is limited by a RoleBinding's namespace and a rule's resourceNames, where there are any.
+type reach struct {
+	namespace string
+	names     []string
+}
+
+var everywhere = Scope{{}}
+
+// Has reports whether an object is within the scope.
+func (s Scope) Has(namespace, name string) bool {
+	return slices.ContainsFunc(s, func(r reach) bool {
+		return (r.namespace == "" || r.namespace == namespace) && (len(r.names) == 0 || slices.Contains(r.names, name))
+	})
+}
+
+// IsEverywhere reports whether the scope has every object.
+func (s Scope) IsEverywhere() bool {
+	return slices.ContainsFunc(s, func(r reach) bool { return r.namespace == "" && len(r.names) == 0 })
+}
+
+// Namespace returns the one namespace that has the whole scope, or "" if there is none.
+func (s Scope) Namespace() string {
+	if len(s) == 0 || slices.ContainsFunc(s, func(r reach) bool { return r.namespace != s[0].namespace }) {
+		return ""
+	}
+	return s[0].namespace
+}

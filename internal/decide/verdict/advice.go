@@ -1,0 +1,73 @@
+package verdict
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+)
+
+// deletionAdvice names what the user has to delete: the objects, or what would make them again.
+func deletionAdvice(crd *model.CRD, all []Dependent, reader Reader) []text.Advice {
+	var lines []text.Advice
+	for _, d := range all {
+		var line text.Advice
+		switch {
+		case d.isPlain():
+			line = deleteFirst(crd, all, d.Namespace)
+		case d.Deleting:
+			line.Text = "Being deleted already; wait for its finalizers"
+			line.Command = text.In(d.Namespace, "kubectl", "wait", "--for=delete", crd.Name+"/"+d.Name)
+		case len(d.OwnerReferences) > 0:
+			line.Text = "Delete its owner first"
+			line.Command = text.In(d.Namespace, "kubectl", "delete", d.mainOwnerReference())
+		default:
+			line = reader.RemoveOwner(d.Owner)
+		}
+		line.Optional = true
+		if !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+		if len(lines) == shownCommands {
+			break
+		}
+	}
+	return lines
+}
+
+// isPlain reports whether deleting the object itself is the way to be rid of it.
+func (d Dependent) isPlain() bool { return !d.Deleting && len(d.OwnerReferences) == 0 && !d.Foreign }
+
+// mainOwnerReference is the object's controller, or else its first owner, as kubectl takes it.
+func (d Dependent) mainOwnerReference() string {
+	i := slices.IndexFunc(d.OwnerReferences, func(reference metav1.OwnerReference) bool { return ptr.Deref(reference.Controller, false) })
+	reference := d.OwnerReferences[max(i, 0)]
+	kind := schema.FromAPIVersionAndKind(reference.APIVersion, strings.ToLower(reference.Kind)).GroupKind()
+	// Anyone can write an owner reference, so it must not be able to pass for a flag.
+	return strings.TrimLeft(kind.String(), "-") + "/" + reference.Name
+}
+
+// deleteFirst deletes the first few plain dependents of a namespace, as many as fit in a warning.
+func deleteFirst(crd *model.CRD, all []Dependent, namespace string) text.Advice {
+	var advice text.Advice
+	words := []string{"kubectl", "delete", crd.Name}
+	named := 0
+	for _, d := range all {
+		if d.Namespace != namespace || !d.isPlain() {
+			continue
+		}
+		words = append(words, d.Name)
+		longer := text.Advice{Text: "Delete first", Command: text.In(namespace, words...)}
+		if named == shownNames || named > 0 && len(longer.String()) > text.MaxWarning {
+			break
+		}
+		advice = longer
+		named++
+	}
+	return advice
+}

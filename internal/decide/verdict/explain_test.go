@@ -1,0 +1,136 @@
+package verdict_test
+
+import (
+	"slices"
+	"testing"
+
+	gocmp "github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+	"github.com/crd-lifeguard/crd-lifeguard/test/sample"
+)
+
+const (
+	orDrain   = "Or: drain"
+	toErase   = "To go ahead and accept the harm: kubectl annotate --overwrite secret/record crd-lifeguard.io/allow-delete=erase -n system"
+	toStrand  = "To go ahead and accept the harm: kubectl annotate --overwrite secret/record crd-lifeguard.io/allow-delete=true -n system"
+	oneErased = "1 Widget object would be erased: shop/w"
+	deleteOne = "Delete first: kubectl delete widgets.example.com w -n shop"
+)
+
+var (
+	admin = verdict.Reader{
+		ListsAll:    sets.New(sample.CRD().Name),
+		RemoveOwner: func(o model.Owner) text.Advice { return text.Advice{Text: "Remove " + o.Title()} },
+	}
+	tenant   = verdict.Reader{ListsIn: sets.New(verdict.Listing{CRD: sample.CRD().Name, Namespace: "shop"})}
+	stranger = verdict.Reader{}
+)
+
+func erasing(objects ...model.Object) situation {
+	return situation{change: sample.Change(sample.CRDGoes), objects: objects}
+}
+
+func TestExplanations(t *testing.T) {
+	w := sample.Widget("w")
+	private := model.Object{Namespace: "private", Name: "theirs"}
+	deleting := sample.Widget("w", func(object *model.Object) { object.Deleting = true })
+	report := erasing(sample.Widget("w", sample.ChildOf("v1", "Pod")))
+	withClaim := func(claim model.Fact) situation {
+		report.claim = claim
+		return report
+	}
+	failing := erasing()
+	failing.listFails = true
+	for name, tc := range map[string]struct {
+		situation situation
+		reader    verdict.Reader
+		want      []string
+	}{
+		"a plain object":    {erasing(w), admin, []string{oneErased, deleteOne, orDrain, toErase}},
+		"for a tenant":      {erasing(private, w), tenant, []string{"At least " + oneErased, deleteOne, orDrain, toErase}},
+		"for a stranger":    {erasing(w), stranger, []string{"Widget objects that you may not list would be erased.", orDrain, toErase}},
+		"of another Owner":  {erasing(sample.Widget("w", sample.MarkedBy(sample.Other))), admin, []string{oneErased, "Remove release shop/app", orDrain, toErase}},
+		"a failed list":     {failing, admin, []string{"Could not list widgets.example.com: " + forbidden.Reason, toErase}},
+		"that, to a tenant": {failing, tenant, []string{"Could not list widgets.example.com: HTTP 403 Forbidden", toErase}},
+		"unobserved claims": {withClaim(forbidden), tenant, []string{"Could not tell whether Widget objects own volume claims: HTTP 403 Forbidden", toErase}},
+		"being deleted": {erasing(deleting), admin, []string{
+			oneErased, "Being deleted already; wait for its finalizers: kubectl wait --for=delete widgets.example.com/w -n shop", orDrain, toErase,
+		}},
+		"an owner reference that looks like a flag": {erasing(sample.Widget("w", sample.ChildOf("a.example/v1", "--All"))), admin, []string{
+			oneErased, "Delete its owner first: kubectl delete all.a.example/parent -n shop", orDrain, toErase,
+		}},
+		"a volume claim": {withClaim(model.Found("shop/data")), admin, []string{
+			oneErased, "Volume claims would be deleted with shop/w", "Delete its owner first: kubectl delete pod/parent -n shop", orDrain, toErase,
+		}},
+		"a wrong override": {situation{change: sample.Change(sample.ServiceGoes), objects: []model.Object{w}, override: "yes"}, admin, []string{
+			"1 Widget object would be unreadable: shop/w", deleteOne, orDrain, "crd-lifeguard.io/allow-delete=yes was ignored: it takes true or erase.", toStrand,
+		}},
+	} {
+		if diff := gocmp.Diff(tc.want, text.Lines(tc.situation.judge().Explain(tc.reader))); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
+
+func TestNoDeletionIsAdvisedOfASuccessorsDependents(t *testing.T) {
+	v := erasing(sample.Widget("w")).judge()
+	v.Successors = []model.Owner{sample.Other}
+	if diff := gocmp.Diff([]string{oneErased, orDrain, toErase}, text.Lines(v.Explain(admin))); diff != "" {
+		t.Error(diff)
+	}
+	if diff := gocmp.Diff([]string{oneErased}, text.Lines(v.Remaining(admin))); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestNoOverrideIsOfferedWhereNoneHelps(t *testing.T) {
+	v := verdict.Failed(model.Removal{}, verdict.CannotPass, model.Fact{Reason: "timed out"})
+	if diff := gocmp.Diff([]string{"Its dependents are unknown: timed out"}, text.Lines(v.Explain(admin))); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestALongExplanationIsCut(t *testing.T) {
+	var objects []model.Object
+	for _, namespace := range []string{"a", "b", "c", "d"} {
+		objects = append(objects, model.Object{Namespace: namespace, Name: "w"})
+	}
+	v := erasing(objects...).judge()
+	if got := v.Findings[0].FirstListings(); len(got) != 3 {
+		t.Errorf("access is reviewed for %v", got)
+	}
+	v.Findings = slices.Repeat(v.Findings, 6)
+	lines := text.Lines(v.Explain(admin))
+	// Four kinds, each with its count and two commands.
+	if diff := gocmp.Diff([]string{"The same goes for 2 more kinds.", orDrain, toErase}, lines[4*3:]); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestSummariesNameNoObject(t *testing.T) {
+	for want, v := range map[string]*verdict.Verdict{
+		"Widget objects still depend on it":    erasing(sample.Widget("w")).judge(),
+		"its dependents could not be observed": verdict.Failed(model.Removal{}, verdict.UnknownImpact, forbidden),
+		"the record is corrupt":                verdict.Failed(model.Removal{}, verdict.UnreadableSource, model.Fact{Reason: "the record is corrupt"}),
+	} {
+		if got := v.Summary(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestObjectsThatLoseOnlyTheirOperatorAreWarnedOf(t *testing.T) {
+	s := situation{change: sample.Change(sample.OperatorGoes)}
+	if got := s.judge().Unmanaged(); got != nil {
+		t.Errorf("without objects: %v", got)
+	}
+	s.objects = []model.Object{sample.Widget("w")}
+	want := []string{"Widget objects stay, readable and deletable, but no longer have this operator."}
+	if diff := gocmp.Diff(want, text.Lines(s.judge().Unmanaged())); diff != "" {
+		t.Error(diff)
+	}
+}

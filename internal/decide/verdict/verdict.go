@@ -1,0 +1,106 @@
+// Package verdict decides whether a removal may go ahead: which harms are exempt, which an override
+// accepts, and what a refusal advises.
+package verdict
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+)
+
+// Failure is why a removal could not be judged.
+type Failure int
+
+// The failures. Each refuses, like any unobserved fact.
+const (
+	NoFailure Failure = iota
+	// UnknownImpact means that it could not be read what the removal reaches.
+	UnknownImpact
+	// UnreadableSource means that the remover's own record could not be read.
+	UnreadableSource
+	// CannotPass means that the removal could not be allowed whole. No override helps with that.
+	CannotPass
+)
+
+// Verdict is the answer to one removal.
+type Verdict struct {
+	model.Removal
+	Findings []*Finding
+	// Overridden means that an override is set on something that lifeguard guards.
+	Overridden bool
+	// AllowedUIDs are the CRDs and Namespaces that the remover goes on to delete, if it is allowed to.
+	AllowedUIDs []types.UID
+
+	Failure Failure
+	cause   model.Fact
+}
+
+// New starts the verdict on a removal. Its findings are yet to be told of the objects.
+func New(removal model.Removal, affected []impact.AffectedCRD) *Verdict {
+	v := &Verdict{Removal: removal}
+	for _, crd := range affected {
+		finding := &Finding{AffectedCRD: crd, accepted: v.accepted(), preDeleteHookRuns: removal.PreDeleteHookRuns}
+		if crd.Goes {
+			finding.accepted |= model.AcceptedBy(crd.CRD.AllowDelete)
+		}
+		if model.AcceptedBy(removal.Override.Value) != 0 || finding.accepted != v.accepted() {
+			v.Overridden = true
+		}
+		v.Findings = append(v.Findings, finding)
+	}
+	return v
+}
+
+// Failed is the verdict on a removal that could not be judged.
+func Failed(removal model.Removal, failure Failure, cause model.Fact) *Verdict {
+	v := &Verdict{Removal: removal}
+	v.Fail(failure, cause)
+	return v
+}
+
+// Fail refuses the removal. Whoever accepts every harm need not know which it does.
+func (v *Verdict) Fail(failure Failure, cause model.Fact) {
+	if failure != CannotPass && v.accepted() == model.AnyHarm {
+		v.Overridden = true
+		return
+	}
+	v.Failure = failure
+	v.cause = cause
+}
+
+func (v *Verdict) accepted() model.Harm { return v.Accepted | model.AcceptedBy(v.Override.Value) }
+
+// Refused reports whether there are dependents, or might be.
+func (v *Verdict) Refused() bool { return v.Has(model.Present) || v.Has(model.Unobserved) }
+
+// Has reports whether any observation came out in the given state.
+func (v *Verdict) Has(state model.State) bool {
+	if state == model.Unobserved && v.Failure != NoFailure {
+		return true
+	}
+	return len(v.findingsIn(state)) > 0
+}
+
+// Complete reports whether it is known of every object that was looked at whether it counts.
+func (v *Verdict) Complete() bool {
+	return !v.Has(model.Unobserved) && !slices.ContainsFunc(v.Findings, func(f *Finding) bool { return f.claimFailure != nil })
+}
+
+func (v *Verdict) findingsIn(state model.State) []*Finding {
+	return slices.DeleteFunc(slices.Clone(v.Findings), func(f *Finding) bool { return f.Fact().State != state })
+}
+
+// Harm is all that the removal would or might do.
+func (v *Verdict) Harm() model.Harm {
+	if v.Failure != NoFailure {
+		return model.AnyHarm
+	}
+	var harm model.Harm
+	for _, finding := range v.Findings {
+		harm |= finding.Harm()
+	}
+	return harm
+}

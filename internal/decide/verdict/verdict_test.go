@@ -1,0 +1,120 @@
+package verdict_test
+
+import (
+	"testing"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+	"github.com/crd-lifeguard/crd-lifeguard/test/sample"
+)
+
+var forbidden = model.Fact{State: model.Unobserved, Reason: `HTTP 403: cannot list "shop/secret-name"`, PublicReason: "HTTP 403 Forbidden"}
+
+// situation is a removal, and what a search finds. The operator controls the widgets and converts them.
+type situation struct {
+	change      model.Change
+	override    string
+	crdOverride string
+	objects     []model.Object
+	claim       model.Fact
+	listFails   bool
+}
+
+func (s situation) judge() *verdict.Verdict {
+	crd := sample.CRD(sample.Converting)
+	crd.AllowDelete = s.crdOverride
+	removal := model.Removal{Change: s.change, Override: model.Override{Value: s.override, Object: "secret/record", Namespace: "system"}}
+	removal.Advice = []text.Advice{{Text: "Or", Command: "drain"}}
+	cluster := impact.Cluster{CRDs: []*model.CRD{crd}, Rights: sample.Rights("", sample.Controls()), Config: config.Default()}
+	v := verdict.New(removal, impact.Affected(&removal.Change, cluster))
+	for _, finding := range v.Findings {
+		if !finding.NeedsSearch() {
+			continue
+		}
+		for _, object := range s.objects {
+			finding.Add(finding.Evaluate(object), s.claim)
+		}
+		if s.listFails {
+			finding.Fail(forbidden)
+		}
+	}
+	return v
+}
+
+func outcome(v *verdict.Verdict) string {
+	switch {
+	case v.Has(model.Unobserved):
+		return "unobserved"
+	case v.Refused():
+		return v.Harm().String()
+	case v.Overridden:
+		return "overridden"
+	}
+	return "allowed"
+}
+
+func TestVerdicts(t *testing.T) {
+	hookRuns := func(change *model.Change) { change.PreDeleteHookRuns = true }
+	own := sample.DeletesByName("w")
+	plain := []model.Object{sample.Widget("w")}
+	finalized := []model.Object{sample.Widget("w", sample.Finalized)}
+	derived := []model.Object{sample.Widget("w", sample.ChildOf("v1", "Pod"))}
+	erase := sample.Change(sample.CRDGoes)
+	strand := sample.Change(sample.ServiceGoes, sample.OperatorGoes)
+	none := model.NotFound()
+	for name, tc := range map[string]struct {
+		situation
+		want string
+	}{
+		"no objects":                       {situation{change: erase}, "allowed"},
+		"every harm":                       {situation{change: sample.Change(sample.CRDGoes, sample.ServiceGoes, sample.OperatorGoes), objects: finalized}, "erased, unreadable and undeletable"},
+		"the list fails":                   {situation{change: erase, listFails: true}, "unobserved"},
+		"true accepts stranding":           {situation{change: strand, override: "true", objects: finalized, listFails: true}, "overridden"},
+		"true does not accept erasing":     {situation{change: erase, override: "true", objects: plain}, "erased"},
+		"erase accepts all":                {situation{change: erase, override: "erase", objects: finalized}, "overridden"},
+		"another value accepts nothing":    {situation{change: strand, override: "yes", objects: plain}, "unreadable"},
+		"the override of a CRD that goes":  {situation{change: erase, crdOverride: "erase", objects: plain}, "overridden"},
+		"that of a CRD that stays":         {situation{change: strand, crdOverride: "erase", objects: plain}, "unreadable"},
+		"an own object":                    {situation{change: sample.Change(sample.CRDGoes, own), objects: plain, claim: none}, "allowed"},
+		"an own object with a finalizer":   {situation{change: sample.Change(sample.OperatorGoes, own), objects: finalized, claim: none}, "undeletable"},
+		"that, with a pre-delete hook":     {situation{change: sample.Change(sample.OperatorGoes, own, hookRuns), objects: finalized, claim: none}, "allowed"},
+		"a hook excuses no user's object":  {situation{change: sample.Change(sample.OperatorGoes, hookRuns), objects: finalized}, "undeletable"},
+		"a derived object":                 {situation{change: erase, objects: derived, claim: none}, "allowed"},
+		"a derived one with a finalizer":   {situation{change: erase, objects: []model.Object{sample.Widget("w", sample.ChildOf("v1", "Pod"), sample.Finalized)}}, "erased"},
+		"one that owns a volume claim":     {situation{change: erase, objects: derived, claim: model.Found("shop/data")}, "erased"},
+		"one whose claims are unobserved":  {situation{change: erase, objects: derived, claim: forbidden}, "unobserved"},
+		"claims matter only to an erasure": {situation{change: strand, objects: derived, claim: forbidden}, "allowed"},
+	} {
+		if got := outcome(tc.judge()); got != tc.want {
+			t.Errorf("%s: got %q, want %q", name, got, tc.want)
+		}
+	}
+}
+
+func TestOneDependentRefusesAlthoughClaimsAreUnobserved(t *testing.T) {
+	objects := []model.Object{sample.Widget("report", sample.ChildOf("v1", "Pod")), sample.Widget("w")}
+	v := situation{change: sample.Change(sample.CRDGoes), objects: objects, claim: forbidden}.judge()
+	if outcome(v) != "erased" || v.Complete() {
+		t.Errorf("got %s, complete: %t", outcome(v), v.Complete())
+	}
+}
+
+func TestFailures(t *testing.T) {
+	for name, tc := range map[string]struct {
+		failure        verdict.Failure
+		override, want string
+	}{
+		"an unknown impact":        {verdict.UnknownImpact, "", "unobserved"},
+		"with true":                {verdict.UnknownImpact, "true", "unobserved"},
+		"with erase":               {verdict.UnknownImpact, "erase", "overridden"},
+		"a record, with erase":     {verdict.UnreadableSource, "erase", "overridden"},
+		"no pass, even with erase": {verdict.CannotPass, "erase", "unobserved"},
+	} {
+		if got := outcome(verdict.Failed(model.Removal{Override: model.Override{Value: tc.override}}, tc.failure, forbidden)); got != tc.want {
+			t.Errorf("%s: got %q", name, got)
+		}
+	}
+}

@@ -1,0 +1,65 @@
+package model
+
+import "github.com/crd-lifeguard/crd-lifeguard/internal/text"
+
+// Harm is a set of things that can happen to an object.
+type Harm uint8
+
+// The three harms, and the sets that the override accepts.
+const (
+	// Erased objects go with their CRD or Namespace.
+	Erased Harm = 1 << iota
+	// Unreadable objects lose their conversion webhook.
+	Unreadable
+	// Undeletable objects lose the controller behind a finalizer.
+	Undeletable
+
+	Stranded = Unreadable | Undeletable
+	AnyHarm  = Erased | Stranded
+)
+
+// The values of the override annotation.
+const (
+	OverrideStrand = "true"
+	OverrideErase  = "erase"
+	// OverrideEraseUnsaved also lets the server repair a Terminating CRD that it could not save.
+	OverrideEraseUnsaved = "erase-unsaved"
+)
+
+// AcceptedBy returns the harms that a value of the override accepts.
+func AcceptedBy(override string) Harm {
+	switch override {
+	case OverrideStrand:
+		return Stranded
+	case OverrideErase, OverrideEraseUnsaved:
+		return AnyHarm
+	}
+	return 0
+}
+
+// Override returns the least value of the override that accepts h.
+func (h Harm) Override() string {
+	if h.Has(Erased) {
+		return OverrideErase
+	}
+	return OverrideStrand
+}
+
+// Has reports whether the sets have a harm in common.
+func (h Harm) Has(other Harm) bool { return h&other != 0 }
+
+// Without returns the harms of h that are not in other.
+func (h Harm) Without(other Harm) Harm { return h &^ other }
+
+// Words names each harm in the set.
+func (h Harm) Words() []string {
+	var words []string
+	for i, word := range []string{"erased", "unreadable", "undeletable"} {
+		if h.Has(1 << i) {
+			words = append(words, word)
+		}
+	}
+	return words
+}
+
+func (h Harm) String() string { return text.And(h.Words()) }

@@ -1,0 +1,67 @@
+package helm
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+)
+
+// The labels of a record, and the key that holds its value.
+const (
+	OwnerLabel    = "owner"
+	OwnerHelm     = "helm"
+	NameLabel     = "name"
+	StatusLabel   = "status"
+	revisionLabel = "version"
+	DataKey       = "release"
+)
+
+// Stored is a record as the cluster keeps it, in a Secret or a ConfigMap.
+type Stored struct {
+	// Kind is "Secret" or "ConfigMap".
+	Kind string
+	metav1.ObjectMeta
+	Value []byte
+}
+
+// Release is the release's name according to the labels, by which Helm finds the record.
+func (s Stored) Release() string { return s.Labels[NameLabel] }
+
+// StorageID is the namespace and name by which Helm's own commands find the record.
+func (s Stored) StorageID() model.Owner { return model.Release(s.Namespace, s.Release()) }
+
+// Status is the status according to the labels.
+func (s Stored) Status() Status { return Status(s.Labels[StatusLabel]) }
+
+// Revision is the revision according to the labels, or 0.
+func (s Stored) Revision() int {
+	revision, _ := strconv.Atoi(s.Labels[revisionLabel])
+	return revision
+}
+
+// ByNewerHelm reports whether the value was surely written by Helm 3.11 or later, whose command is
+// the first to give "Helm" as its name.
+func (s Stored) ByNewerHelm() bool {
+	return slices.ContainsFunc(s.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == "Helm" && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+DataKey+`"`))
+	})
+}
+
+// Override is the allow-delete annotation on this record.
+func (s Stored) Override() model.Override {
+	return model.Override{Value: s.Annotations[names.AllowDelete], Object: strings.ToLower(s.Kind) + "/" + s.Name, Namespace: s.Namespace}
+}
+
+// ForgetCommand deletes every record of the release, and none of its objects.
+func (s Stored) ForgetCommand() string {
+	selector := labels.Set{OwnerLabel: OwnerHelm, NameLabel: s.Release()}
+	return text.In(s.Namespace, "kubectl", "delete", strings.ToLower(s.Kind)+"s", "-l", selector.String())
+}

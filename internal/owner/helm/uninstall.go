@@ -1,0 +1,114 @@
+package helm
+
+import (
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+)
+
+// Uninstall is one attempt: one run of helm uninstall.
+type Uninstall struct {
+	// Before is the record as it was stored before the attempt. Helm's write wipes its annotations.
+	Before   Stored
+	Record   *Record
+	Contents Contents
+	// StartsHook means that a pre-delete hook runs next.
+	StartsHook bool
+	// Continues means that this attempt was allowed at an earlier write, and must not stop halfway.
+	Continues bool
+}
+
+// UninstallCommand uninstalls a release.
+func UninstallCommand(release model.Owner) string {
+	return text.In(release.Namespace, "helm", "uninstall", release.Name)
+}
+
+// BareRemoval is the uninstall of a release of which nothing is known to go.
+func BareRemoval(before Stored, release model.Owner) model.Removal {
+	return model.Removal{Change: model.NewChange(release), Action: "uninstall " + release.Title(), Override: before.Override()}
+}
+
+// Removal says what the attempt removes. parts are the live objects among those of its manifest. Helm
+// deletes them whichever release they name by now.
+func (u Uninstall) Removal(parts []model.Part) model.Removal {
+	release := u.Record.Owner()
+	removal := BareRemoval(u.Before, release)
+	removal.ByName = sets.New(u.Contents.Deleted...)
+	removal.DefaultNamespace = release.Namespace
+	removal.Shipped = u.Contents.ShippedCRDs
+	removal.MayShipMore = u.Contents.HasSubcharts
+	removal.PreDeleteHookRuns = u.StartsHook
+	for _, part := range parts {
+		removal.Add(part)
+		if !part.Owner.Is(release) {
+			removal.Successors = append(removal.Successors, part.Owner)
+		}
+	}
+	removal.Successors = model.Distinct(removal.Successors)
+	removal.Accepted = u.accepted(len(removal.Workloads) > 0)
+	removal.Advice = u.advice(removal.Successors)
+	removal.Unprotectable = u.unprotectable()
+	return removal
+}
+
+// accepted returns the harms that need no override.
+func (u Uninstall) accepted(hasWorkloads bool) model.Harm {
+	switch status := u.Before.Status(); {
+	case u.Continues:
+		return model.AnyHarm
+	case status == PendingInstall, status == Uninstalling && !hasWorkloads:
+		// A failed install has no users yet, and a half-removed release has stranded them already.
+		return model.Stranded
+	}
+	return 0
+}
+
+// advice is the way on. The dependents of a release that was taken over are its successor's, and stay.
+func (u Uninstall) advice(successors []model.Owner) []text.Advice {
+	if len(successors) == 0 {
+		drain := text.In(u.Record.Namespace, "kubectl", "lifeguard", "drain", u.Record.Name)
+		return []text.Advice{{Text: "To save and delete them all", Command: drain}}
+	}
+	return []text.Advice{
+		{Text: "Release " + successors[0].String() + " has taken over objects of this release, and Helm would delete them all the same."},
+		{Text: "Delete only the old record", Command: u.Before.ForgetCommand()},
+	}
+}
+
+// unprotectable names what Helm deletes even when it is refused, and how to bring it back.
+func (u Uninstall) unprotectable() []text.Advice {
+	if u.StartsHook {
+		// The refused hook stops Helm before it deletes anything else.
+		return u.replacedHook()
+	}
+	var exempt []string
+	for _, object := range u.Contents.Deleted {
+		if object.IsAdmissionPolicy() {
+			exempt = append(exempt, object.Kind+"/"+object.Name)
+		}
+	}
+	if len(exempt) == 0 {
+		return nil
+	}
+	rollBack := text.In(u.Record.Namespace, "helm", "rollback", u.Record.Name, strconv.Itoa(u.Record.Revision))
+	return []text.Advice{
+		{Text: "Kubernetes lets nothing protect admission policies, so Helm still deletes " + text.Few(exempt)},
+		{Text: "To bring those back", Command: rollBack},
+	}
+}
+
+// replacedHook names a hook that also serves other events, and that Helm has deleted to create it anew.
+func (u Uninstall) replacedHook() []text.Advice {
+	for _, hook := range u.Contents.Hooks {
+		if hook.Running && hook.Replaced && !hook.OnlyOnDelete() {
+			return []text.Advice{
+				{Text: "Helm deleted the hook " + hook.Kind + "/" + hook.Name + " before it asked."},
+				{Text: "To create it again, take its manifest from", Command: text.In(u.Record.Namespace, "helm", "get", "hooks", u.Record.Name)},
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+// Package guard refuses removals that would harm custom resources. Each file takes one kind of request,
+// runs it through the pipeline, and acts on the verdict.
+package guard
+
+import (
+	"context"
+	"net/http"
+	"sync"
+
+	"k8s.io/client-go/tools/record"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/metrics"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/holds"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/registration"
+)
+
+// Setup is what the guard works with.
+type Setup struct {
+	Clients   *kube.Clients
+	Inventory *cluster.Inventory
+	Config    *config.Config
+	Holds     *holds.Holds
+	Events    record.EventRecorder
+	Metrics   *metrics.Metrics
+}
+
+// Guard answers the guard's webhooks.
+type Guard struct {
+	Setup
+	// decoding and decodingIn are the turns that limitDecoding hands out: two in all, one per namespace.
+	decoding   chan struct{}
+	decodingIn sync.Map
+}
+
+// New makes a guard.
+func New(setup Setup) *Guard { return &Guard{Setup: setup, decoding: make(chan struct{}, 2)} }
+
+// Route adds the guard's endpoints. Their paths have the registration's UID, which tenants cannot
+// read: a review names its user, so a forged one could place a hold on anyone.
+func (g *Guard) Route(mux *http.ServeMux) {
+	for name, admit := range map[registration.Webhook]webhook.Admit{
+		registration.Records:      g.admitUninstall,
+		registration.OtherRecords: g.admitOtherUninstall,
+		registration.Purges:       g.admitPurge,
+		registration.Upgrades:     g.admitUpgrade,
+		registration.Objects:      g.admitDelete,
+		registration.Hooks:        g.admitHook,
+		registration.Namespaces:   g.admitNamespace,
+	} {
+		handler := webhook.Handler(string(name), g.Metrics, admit)
+		mux.HandleFunc("POST "+name.Path("{uid}"), func(w http.ResponseWriter, r *http.Request) {
+			registered, found := g.Inventory.Guard.Get(names.Product)
+			if !found || string(registered.UID) != r.PathValue("uid") {
+				http.Error(w, "this is not the path in lifeguard's registration", http.StatusNotFound)
+				return
+			}
+			handler.ServeHTTP(w, r)
+		})
+	}
+}
+
+// newJudge returns a judge, and the context that ends when its verdict is due.
+func (g *Guard) newJudge(ctx context.Context) (*pipeline.Judge, context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, g.Config.VerdictTimeout.Value())
+	return pipeline.NewJudge(ctx, g.Inventory.Reader(), g.Config), ctx, cancel
+}

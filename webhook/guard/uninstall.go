@@ -1,0 +1,193 @@
+package guard
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/holds"
+)
+
+// uninstall is one write by which Helm changes a record to "uninstalling".
+type uninstall struct {
+	request *webhook.Request
+	helm.Uninstall
+	after   helm.Stored
+	subject holds.Subject
+	// unreadable is why the record, or its YAML, could not be read.
+	unreadable error
+	// verdictBy is the deadline of the verdict. What the verdict leaves of its time goes to the holds.
+	verdictBy time.Time
+}
+
+// passBy is the deadline of a pass. One that fails must leave time for a hold.
+func (u *uninstall) passBy() time.Time { return u.verdictBy.Add(holds.Timeout / 2) }
+
+func (u *uninstall) holdBy() time.Time { return u.verdictBy.Add(holds.Timeout) }
+
+// stage is where a write stands in its attempt, and so what a verdict on it can do.
+type stage int
+
+const (
+	// opening is the first write of an attempt. Its verdict becomes a hold or a pass.
+	opening stage = iota
+	// continuing is a later write of an attempt that was allowed. It renews the pass.
+	continuing
+	// advisory is a first write that no deletes follow, or that lifeguard only warns of.
+	advisory
+	// irrelevant is a later write of that sort.
+	irrelevant
+)
+
+func (u *uninstall) stage(mode config.Mode) stage {
+	// Helm cannot have sent a record that does not decode.
+	forged := u.Record == nil && errors.Is(u.unreadable, helm.ErrCorrupt)
+	binding := mode == config.Enforce && !webhook.IsDryRun(u.request) && !forged
+	switch {
+	case binding && u.Continues:
+		return continuing
+	case binding:
+		return opening
+	case u.Continues:
+		return irrelevant
+	}
+	return advisory
+}
+
+// admitUninstall gives one verdict for a whole attempt on a guarded release. Helm ignores a refusal
+// here, so the hold is what stops it.
+func (g *Guard) admitUninstall(ctx context.Context, r *webhook.Request) webhook.Answer {
+	return g.admitRecord(ctx, r, func(*uninstall) bool { return true })
+}
+
+// admitOtherUninstall sees the uninstalls of all other releases. The manifest of one may still list an
+// operator that another release has taken over, or that has lost Helm's marks.
+func (g *Guard) admitOtherUninstall(ctx context.Context, r *webhook.Request) webhook.Answer {
+	return g.admitRecord(ctx, r, func(u *uninstall) bool {
+		if u.unreadable != nil || g.Config.For(u.subject.Release).Ignore {
+			return false
+		}
+		return impact.MightHarm(sets.New(u.Contents.Deleted...), g.Inventory.Cluster(g.Config), g.Inventory.Services.All())
+	})
+}
+
+func (g *Guard) admitRecord(ctx context.Context, r *webhook.Request, concernsUs func(*uninstall) bool) webhook.Answer {
+	before, after, err := recordsOf(r)
+	if err != nil {
+		return webhook.Refuse(err.Error())
+	}
+	if before.Status() == helm.Uninstalling && bytes.Equal(before.Value, after.Value) {
+		// Not Helm, but someone who sets the override on a release that is stuck.
+		return webhook.Answer{}
+	}
+	// One deadline for all that comes before the answer, which leaves time to put a hold in force.
+	judge, judging, cancel := g.newJudge(ctx)
+	defer cancel()
+	judge.MayDelete = func(ctx context.Context, object model.ObjectRef) bool { return g.mayDelete(ctx, r, object) }
+	u := g.readUninstall(judging, r, before, after)
+	u.verdictBy, _ = judging.Deadline()
+	if !concernsUs(u) || !g.userCanDeleteRelease(judging, r, u.subject) {
+		return webhook.Answer{}
+	}
+	giveVerdict := func() *verdict.Verdict {
+		if u.unreadable != nil {
+			return pipeline.UnreadableUninstall(u.Before, u.unreadable)
+		}
+		return judge.Uninstall(judging, u.Uninstall)
+	}
+	switch u.stage(g.Config.Mode) {
+	case opening:
+		return g.open(ctx, u, giveVerdict)
+	case advisory:
+		return g.answer(ctx, r, byUninstall, giveVerdict())
+	case continuing:
+		g.renewPass(ctx, u, giveVerdict())
+	case irrelevant:
+	}
+	return webhook.Answer{}
+}
+
+// open places a pending hold, and turns it into a hold or a pass by the verdict.
+func (g *Guard) open(ctx context.Context, u *uninstall, giveVerdict func() *verdict.Verdict) webhook.Answer {
+	if g.followsRefusal(ctx, u) {
+		hold := g.expect(u, nil)
+		refusal := webhook.Refuse(hold.Reason())
+		refusal.Warnings = g.hold(ctx, u, hold)
+		return refusal
+	}
+	passInUse := g.Holds.Begin(ctx, g.expect(u, nil), u.Before.Status() == helm.Uninstalling)
+	v := giveVerdict()
+	if passInUse {
+		return g.joinPass(ctx, u, v)
+	}
+	if !v.Refused() {
+		if err := g.Holds.Pass(ctx, u.pass(v), u.passBy()); err != nil {
+			// Without its pass the uninstall would be refused halfway, so it is refused whole.
+			v.Fail(verdict.CannotPass, kube.Unobserved(err))
+		}
+	}
+	var caveat []text.Advice
+	if v.Refused() {
+		caveat = g.hold(ctx, u, g.expect(u, v.Successors))
+	}
+	answer := g.answer(ctx, u.request, byUninstall, v)
+	answer.Warnings = append(answer.Warnings, caveat...)
+	return answer
+}
+
+// followsRefusal reports whether a write starts a post-delete hook of a refused attempt. Helm before
+// 3.10 goes on to those.
+func (g *Guard) followsRefusal(ctx context.Context, u *uninstall) bool {
+	if u.unreadable != nil || !u.Record.StartsHook(helm.PostDelete) {
+		return false
+	}
+	entries, err := g.Holds.Current(ctx)
+	return err != nil || entries.AwaitsPurge(u.subject)
+}
+
+func (u *uninstall) pass(v *verdict.Verdict) holds.Pass {
+	return holds.Pass{Subject: u.subject, AllowedUIDs: v.AllowedUIDs, InHook: u.StartsHook, Harmless: len(v.Findings) == 0}
+}
+
+// renewPass extends the pass of an attempt that was allowed at an earlier write. A hook has run already,
+// so no failure may refuse now.
+func (g *Guard) renewPass(ctx context.Context, u *uninstall, v *verdict.Verdict) {
+	if err := g.Holds.Pass(ctx, u.pass(v), u.passBy()); err != nil {
+		slog.Warn("could not renew a pass", "release", u.subject.Release.String(), "error", err)
+	}
+}
+
+// joinPass allows a second attempt while an allowed one is deleting. A hold would stop that one halfway.
+func (g *Guard) joinPass(ctx context.Context, u *uninstall, v *verdict.Verdict) webhook.Answer {
+	g.renewPass(ctx, u, v)
+	if !v.Refused() {
+		return webhook.Answer{}
+	}
+	heading := names.Product + " allowed an uninstall of " + u.subject.Release.Title() + " that is still deleting. Since then:"
+	return webhook.Answer{Warnings: headed(heading, v.Remaining(g.readerOf(ctx, u.request, v)))}
+}
+
+// hold puts a hold in force, and returns a warning if it could not.
+func (g *Guard) hold(ctx context.Context, u *uninstall, hold holds.Entry) []text.Advice {
+	err := g.Holds.Hold(ctx, hold, u.holdBy())
+	if err == nil {
+		return nil
+	}
+	slog.Error("a hold is not fully in force", "release", hold.Release.String(), "error", err)
+	return []text.Advice{{Text: "The refusal is not fully in force, so Helm may still delete some objects. " +
+		"Bring them back with helm rollback to the current revision, and see lifeguard's log."}}
+}

@@ -1,0 +1,44 @@
+// Package registration tells the API server which requests to send to lifeguard. It renders the webhook
+// configurations of the guard and of the fence, and keeps them current.
+package registration
+
+import (
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/holds"
+)
+
+// Webhook names one of the guard's webhooks.
+type Webhook string
+
+// The guard's webhooks, each named after what it sees.
+const (
+	Records      Webhook = "records"
+	OtherRecords Webhook = "other-records"
+	Purges       Webhook = "purges"
+	Upgrades     Webhook = "upgrades"
+	Objects      Webhook = "objects"
+	Hooks        Webhook = "hooks"
+	Namespaces   Webhook = "namespaces"
+)
+
+// Path is where the webhook is served for the registration of a UID.
+func (w Webhook) Path(uid types.UID) string { return fmt.Sprintf("/guard/%s/%s", uid, w) }
+
+// The fence's endpoints. The probe's path goes on with a digest of the fence's rules, which it repeats
+// in its refusal after ProbeAnswer.
+const (
+	FencePath   = "/fence"
+	ProbePath   = "/fence-probe/"
+	ProbeAnswer = "is fencing with rules "
+)
+
+const (
+	// UpgradeReading is how long an upgrade waits for its record to be read.
+	UpgradeReading = 2 * time.Second
+	// holdMargin is the part of a webhook's time-out that is kept for putting a hold in force.
+	holdMargin = holds.Timeout + time.Second
+)

@@ -1,0 +1,167 @@
+package registration
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/adoption"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/match"
+)
+
+// builtInControllers are exempt from the guard. They delete objects that inherit Helm's marks, and must work in an outage.
+// They are named one by one because Helm controllers run in kube-system too.
+var builtInControllers = []string{
+	"generic-garbage-collector", "namespace-controller", "deployment-controller", "replicaset-controller",
+	"replication-controller", "statefulset-controller", "daemon-set-controller", "job-controller",
+	"cronjob-controller", "ttl-after-finished-controller", "pod-garbage-collector", "node-controller",
+	"persistent-volume-binder", "endpoint-controller", "endpointslice-controller",
+}
+
+// unlessKubernetes is a condition that also exempts Kubernetes' own users. It is one and not two, because
+// the API server evaluates every condition.
+func unlessKubernetes(name, expression string) []registrationv1.MatchCondition {
+	users := []string{"system:kube-controller-manager", "system:kube-scheduler", "system:apiserver"}
+	for _, controller := range builtInControllers {
+		users = append(users, "system:serviceaccount:kube-system:"+controller)
+	}
+	return []registrationv1.MatchCondition{condition(name, fmt.Sprintf(
+		`%s && !(%[2]s in %s) && !%[2]s.startsWith("system:node:")`, expression, match.User, match.List(users)))}
+}
+
+// releaseChunk is how many releases one webhook lists. It keeps each expression far below the API server's limit of 100,000 characters.
+const releaseChunk = 500
+
+// guardRules makes the guard's webhooks. Those that fail closed match as little as they can.
+type guardRules struct {
+	config *config.Config
+	to     adoption.Endpoint
+	// uid is the registration's.
+	uid types.UID
+}
+
+func guardEntries(guarded impact.Guarded, cfg *config.Config, to adoption.Endpoint, uid types.UID) []registrationv1.ValidatingWebhook {
+	rules := guardRules{config: cfg, to: to, uid: uid}
+	entries := slices.Concat(rules.forRecords(guarded.Owners), rules.forObjects(guarded.Owners), rules.forNamespaces(guarded.Namespaces))
+	if cfg.Mode == config.Warn {
+		for i := range entries {
+			entries[i].FailurePolicy = new(registrationv1.Ignore)
+		}
+	}
+	return entries
+}
+
+func (g guardRules) entry(name Webhook, rules ...registrationv1.RuleWithOperations) registrationv1.ValidatingWebhook {
+	return newEntry(g.to, string(name), name.Path(g.uid), g.config.VerdictTimeout.Value()+holdMargin, rules...)
+}
+
+// forRecords makes the webhooks on release records. They select by name alone, because
+// nothing on a release's objects says where Flux keeps its record.
+func (g guardRules) forRecords(guarded []model.Owner) []registrationv1.ValidatingWebhook {
+	stores := []string{"secrets", "configmaps"}
+	isRecord := oneOf(helm.OwnerLabel, helm.OwnerHelm)
+	uninstalling := oneOf(helm.StatusLabel, string(helm.Uninstalling))
+	// A selector also matches the old object.
+	becomes := func(status helm.Status) string {
+		return match.New.Label(helm.StatusLabel) + " == " + match.String(string(status))
+	}
+	toUninstalling := []registrationv1.MatchCondition{condition("to-uninstalling", becomes(helm.Uninstalling))}
+
+	others := g.entry(OtherRecords, match.Rule(coreGroup, stores, registrationv1.Update))
+	others.FailurePolicy = new(registrationv1.Ignore)
+	others.NamespaceSelector = selector(noneOf(corev1.LabelMetadataName, g.to.Namespace))
+	others.ObjectSelector = selector(isRecord, uninstalling)
+	others.MatchConditions = toUninstalling
+	if len(guarded) == 0 {
+		return []registrationv1.ValidatingWebhook{others}
+	}
+	releaseNames := sets.New[string]()
+	for _, release := range guarded {
+		releaseNames.Insert(release.Name)
+	}
+	others.ObjectSelector = selector(isRecord, uninstalling, noneOf(helm.NameLabel, sets.List(releaseNames)...))
+	isGuarded := oneOf(helm.NameLabel, sets.List(releaseNames)...)
+
+	records := g.entry(Records, match.Rule(coreGroup, stores, registrationv1.Update))
+	records.ObjectSelector = selector(isRecord, uninstalling, isGuarded)
+	records.MatchConditions = toUninstalling
+
+	upgrades := g.entry(Upgrades, match.Rule(coreGroup, stores, registrationv1.Create))
+	upgrades.FailurePolicy = new(registrationv1.Ignore)
+	upgrades.TimeoutSeconds = new(int32((UpgradeReading + holdMargin).Seconds()))
+	pending := oneOf(helm.StatusLabel, string(helm.PendingInstall), string(helm.PendingUpgrade), string(helm.PendingRollback))
+	upgrades.ObjectSelector = selector(isRecord, pending, isGuarded)
+
+	purges := g.entry(Purges, match.Rule(coreGroup, stores, registrationv1.Update, registrationv1.Delete))
+	purges.FailurePolicy = new(registrationv1.Ignore)
+	purges.TimeoutSeconds = new(int32(holdMargin.Seconds()))
+	purges.ObjectSelector = selector(isRecord, isGuarded)
+	purges.MatchConditions = unlessKubernetes("purge", `(request.operation == "DELETE" || `+becomes(helm.Uninstalled)+`)`)
+	return []registrationv1.ValidatingWebhook{records, others, upgrades, purges}
+}
+
+// forObjects makes the webhooks on deletes of the guarded releases' objects.
+func (g guardRules) forObjects(guarded []model.Owner) []registrationv1.ValidatingWebhook {
+	var entries []registrationv1.ValidatingWebhook
+	for chunk := range slices.Chunk(guarded, releaseChunk) {
+		objects := g.entry(Objects, match.Rule(match.Everything, match.Everything, registrationv1.Delete))
+		if len(entries) > 0 {
+			objects.Name = strings.Replace(objects.Name, ".", fmt.Sprintf("-%d.", len(entries)+1), 1)
+		}
+		objects.ObjectSelector = selector(oneOf(helm.ManagedByLabel, helm.ManagedByHelm))
+		// A search in one string is cheaper than a list, which CEL builds anew for each request.
+		listed := " "
+		for _, release := range chunk {
+			listed += release.String() + " "
+		}
+		objects.MatchConditions = unlessKubernetes("guarded-release", fmt.Sprintf(`%s.contains(" "+%s+" ")`, match.String(listed), match.Old.Release()))
+		entries = append(entries, objects)
+	}
+	return entries
+}
+
+// forNamespaces makes the webhooks on hooks in the guarded namespaces, and on those Namespaces.
+func (g guardRules) forNamespaces(guarded []string) []registrationv1.ValidatingWebhook {
+	// Lifeguard's own Namespace and its own pre-delete hook must never need lifeguard.
+	guarded = slices.DeleteFunc(slices.Clone(guarded), func(namespace string) bool { return namespace == g.to.Namespace })
+	if len(guarded) == 0 {
+		return nil
+	}
+	hooks := g.entry(Hooks, match.Rule(match.Everything, match.Everything, registrationv1.Create, registrationv1.Update))
+	hooks.Rules[0].Scope = new(registrationv1.NamespacedScope)
+	hooks.NamespaceSelector = selector(oneOf(corev1.LabelMetadataName, guarded...))
+	hooks.MatchConditions = unlessKubernetes("delete-hook", match.New.IsDeleteHook())
+
+	namespaces := g.entry(Namespaces, match.Rule(coreGroup, []string{"namespaces"}, registrationv1.Delete))
+	namespaces.NamespaceSelector = hooks.NamespaceSelector
+	namespaces.MatchConditions = []registrationv1.MatchCondition{condition("not-terminating", match.Old.Metadata("deletionTimestamp")+` == ""`)}
+	return []registrationv1.ValidatingWebhook{hooks, namespaces}
+}
+
+// CoversObjectsOf reports whether deletes of a release's objects reach the guard.
+func CoversObjectsOf(registration *kube.Registration, release model.Owner) bool {
+	return registration != nil && slices.ContainsFunc(registration.Webhooks, func(entry registrationv1.ValidatingWebhook) bool {
+		return strings.HasPrefix(entry.Name, string(Objects)) && len(entry.MatchConditions) > 0 &&
+			strings.Contains(entry.MatchConditions[0].Expression, " "+release.String()+" ")
+	})
+}
+
+// CoversHooksIn reports whether the hooks in a namespace reach the guard.
+func CoversHooksIn(registration *kube.Registration, namespace string) bool {
+	return registration != nil && slices.ContainsFunc(registration.Webhooks, func(entry registrationv1.ValidatingWebhook) bool {
+		selects, err := metav1.LabelSelectorAsSelector(entry.NamespaceSelector)
+		return strings.HasPrefix(entry.Name, string(Hooks)) && err == nil && selects.Matches(labels.Set{corev1.LabelMetadataName: namespace})
+	})
+}

@@ -1,0 +1,127 @@
+package registration
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	gocmp "github.com/google/go-cmp/cmp"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/adoption"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/test/sample"
+)
+
+var endpoint = adoption.Endpoint{Namespace: "lifeguard", Port: 443, CABundle: []byte("ca")}
+
+func render(guarded impact.Guarded, mode config.Mode) *kube.Registration {
+	cfg := config.Default()
+	cfg.Mode = mode
+	return &kube.Registration{Webhooks: guardEntries(guarded, cfg, endpoint, "uid")}
+}
+
+func TestWhichWebhooksFailClosed(t *testing.T) {
+	one := impact.Guarded{Owners: []model.Owner{sample.Release}, Namespaces: []string{"system"}}
+	for name, tc := range map[string]struct {
+		guarded      impact.Guarded
+		mode         config.Mode
+		closed, open string
+	}{
+		"nothing to guard":         {impact.Guarded{}, config.Enforce, "", "other-records"},
+		"one release":              {one, config.Enforce, "records objects hooks namespaces", "other-records upgrades purges"},
+		"warn mode":                {one, config.Warn, "", "records other-records upgrades purges objects hooks namespaces"},
+		"in lifeguard's namespace": {impact.Guarded{Owners: one.Owners, Namespaces: []string{"lifeguard"}}, config.Enforce, "records objects", "other-records upgrades purges"},
+	} {
+		byPolicy := map[registrationv1.FailurePolicyType][]string{}
+		registered := render(tc.guarded, tc.mode)
+		for _, entry := range registered.Webhooks {
+			short := strings.TrimSuffix(entry.Name, ".crd-lifeguard.io")
+			byPolicy[*entry.FailurePolicy] = append(byPolicy[*entry.FailurePolicy], short)
+			if *entry.ClientConfig.Service.Path != "/guard/uid/"+short || *entry.TimeoutSeconds > 30 {
+				t.Errorf("%s: %s has the path %s and waits %d s", name, short, *entry.ClientConfig.Service.Path, *entry.TimeoutSeconds)
+			}
+		}
+		got := []string{strings.Join(byPolicy[registrationv1.Fail], " "), strings.Join(byPolicy[registrationv1.Ignore], " ")}
+		if diff := gocmp.Diff([]string{tc.closed, tc.open}, got); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+		if !Trusts(registered, endpoint.CABundle) || Trusts(registered, []byte("another")) {
+			t.Errorf("%s: it must trust exactly the endpoint's CA", name)
+		}
+	}
+}
+
+func TestWhichWebhooksSelectARecord(t *testing.T) {
+	registered := render(impact.Guarded{Owners: []model.Owner{sample.Release}}, config.Enforce)
+	for recordLabels, want := range map[string]string{
+		"owner=helm,name=operator,status=uninstalling":    "records purges",
+		"owner=helm,name=operator,status=pending-upgrade": "upgrades purges",
+		"owner=helm,name=operator,status=deployed":        "purges",
+		"owner=helm,name=other,status=uninstalling":       "other-records",
+		"owner=helm,name=other,status=deployed":           "",
+		"name=operator,status=uninstalling":               "",
+	} {
+		set, err := labels.ConvertSelectorToLabelsMap(recordLabels)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var selecting []string
+		for _, entry := range registered.Webhooks {
+			selects, err := metav1.LabelSelectorAsSelector(entry.ObjectSelector)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if selects.Matches(set) {
+				selecting = append(selecting, strings.TrimSuffix(entry.Name, ".crd-lifeguard.io"))
+			}
+		}
+		if got := strings.Join(selecting, " "); got != want {
+			t.Errorf("%s: got %q, want %q", recordLabels, got, want)
+		}
+	}
+}
+
+func TestManyReleasesAreSplitAmongWebhooks(t *testing.T) {
+	for count, want := range map[int]int{releaseChunk: 1, releaseChunk + 1: 2, 2*releaseChunk + 1: 3} {
+		var guarded impact.Guarded
+		for i := range count {
+			// The longest names that Helm and Kubernetes allow.
+			guarded.Owners = append(guarded.Owners, model.Release(strings.Repeat("n", 63), fmt.Sprintf("r%052d", i)))
+		}
+		registered := render(guarded, config.Enforce)
+		objectWebhooks := sets.New[string]()
+		for _, entry := range registered.Webhooks {
+			if !strings.HasPrefix(entry.Name, string(Objects)) {
+				continue
+			}
+			objectWebhooks.Insert(entry.Name)
+			if length := len(entry.MatchConditions[0].Expression); length > 100_000 {
+				t.Errorf("%d releases: an expression has %d characters", count, length)
+			}
+		}
+		uncovered := slices.DeleteFunc(guarded.Owners, func(release model.Owner) bool { return CoversObjectsOf(registered, release) })
+		if len(objectWebhooks) != want || len(uncovered) > 0 {
+			t.Errorf("%d releases: got %v, which leave out %v", count, sets.List(objectWebhooks), uncovered)
+		}
+	}
+}
+
+func TestCoverageIsExact(t *testing.T) {
+	registered := render(impact.Guarded{Owners: []model.Owner{sample.Release}, Namespaces: []string{"system"}}, config.Enforce)
+	for _, release := range []model.Owner{model.Release("system", "oper"), model.Release("stem", "operator"), {}} {
+		if CoversObjectsOf(registered, release) {
+			t.Errorf("%s is covered", release)
+		}
+	}
+	if !CoversHooksIn(registered, "system") || CoversHooksIn(registered, "shop") || CoversHooksIn(nil, "system") {
+		t.Error("only the hooks in a guarded namespace are covered")
+	}
+}
