@@ -20,9 +20,10 @@ import (
 // into its own Secret, so that a renewal under a new CA gets the same overlap as any rotation.
 const IssuedSecretName = names.Product + "-issued"
 
+// certManager returns the issuer that asks cert-manager. It calls wake when that has issued a pair.
 func (r *Rotator) certManager(ctx context.Context, wake func(string)) issuer {
-	issued := r.Store.follow(ctx, IssuedSecretName)
-	issued.OnChange(wake)
+	secrets := r.Store.follow(ctx, IssuedSecretName)
+	secrets.OnChange(wake)
 	var owners []metav1.OwnerReference
 	return func(ctx context.Context, _ state, _ time.Time) (pair, error) {
 		if owners == nil {
@@ -35,7 +36,7 @@ func (r *Rotator) certManager(ctx context.Context, wake func(string)) issuer {
 			}
 			owners = found
 		}
-		secret, found := issued.Get(r.Store.namespace + "/" + IssuedSecretName)
+		secret, found := secrets.Get(r.Store.namespace + "/" + IssuedSecretName)
 		if !found {
 			return pair{}, fmt.Errorf("cert-manager has not issued Secret %s yet", IssuedSecretName)
 		}

@@ -18,7 +18,8 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
 
-// validity is long because an outage at expiry fails closed. A pair is replaced at two thirds of it.
+// validity is how long a pair lasts. It is long because an outage at expiry fails closed. A pair is
+// replaced at two thirds of it.
 const validity = 365 * 24 * time.Hour
 
 // pair is a serving certificate, its key and its CA, in PEM.

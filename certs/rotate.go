@@ -18,6 +18,17 @@ import (
 // overlap is how long each stage of a rotation stands, for every API server and replica to see it.
 const overlap = 10 * time.Second
 
+// stage is a step of a rotation. The names go into the log.
+type stage string
+
+const (
+	unchanged       stage = ""
+	issued          stage = "issued"
+	trustingNext    stage = "trusting the next CA"
+	servingNext     stage = "serving the next pair"
+	droppedPrevious stage = "dropped the previous CA"
+)
+
 // issuer returns the pair that should be served, which may be the one that is.
 type issuer func(ctx context.Context, current state, now time.Time) (pair, error)
 
@@ -44,6 +55,7 @@ func (r *Rotator) Run(ctx context.Context) {
 	loop.Run(ctx, 1, func(ctx context.Context, _ string) (time.Duration, error) { return r.step(ctx, issue) })
 }
 
+// selfManaged is the issuer that makes its own pairs.
 func (r *Rotator) selfManaged(_ context.Context, current state, now time.Time) (pair, error) {
 	host := Host(r.Store.namespace)
 	if serving, err := current.serving.load(host); err == nil && !current.rotate {
@@ -54,6 +66,7 @@ func (r *Rotator) selfManaged(_ context.Context, current state, now time.Time) (
 	return selfSigned(host, now)
 }
 
+// step moves the shared Secret on by one stage, if one is due.
 func (r *Rotator) step(ctx context.Context, issue issuer) (time.Duration, error) {
 	secrets := r.Store.clients.CoreV1().Secrets(r.Store.namespace)
 	secret, err := secrets.Get(ctx, SecretName, metav1.GetOptions{})
@@ -68,13 +81,13 @@ func (r *Rotator) step(ctx context.Context, issue issuer) (time.Duration, error)
 	if err != nil {
 		return 0, err
 	}
-	next, stage, err := r.advance(ctx, current, issue)
+	next, reached, err := r.advance(ctx, current, issue)
 	switch {
 	case err != nil:
 		return 0, err
-	case stage == "" && (current.next.cert != nil || current.previousCA != nil):
+	case reached == unchanged && (current.next.cert != nil || current.previousCA != nil):
 		return time.Second, nil
-	case stage == "":
+	case reached == unchanged:
 		return time.Hour, nil
 	}
 	next.writeTo(secret)
@@ -87,37 +100,38 @@ func (r *Rotator) step(ctx context.Context, issue issuer) (time.Duration, error)
 		return 0, fmt.Errorf("writing the certificate: %w", err)
 	}
 	r.stableSince = time.Time{}
-	slog.Info("certificate changed", "stage", stage)
+	slog.Info("certificate changed", "stage", reached)
 	return time.Second, nil
 }
 
-// advance returns the state after the next stage that is due, and its name, or "" if none is.
-func (r *Rotator) advance(ctx context.Context, s state, issue issuer) (_ state, stage string, err error) {
+// advance returns the state after the next stage that is due, and that stage.
+func (r *Rotator) advance(ctx context.Context, s state, issue issuer) (state, stage, error) {
 	host := Host(r.Store.namespace)
 	if _, err := s.serving.load(host); err != nil {
 		// Nothing that works is being served, so there is nothing to overlap with.
 		fresh, err := issue(ctx, s, time.Now())
-		return state{serving: fresh}, "issued", err
+		return state{serving: fresh}, issued, err
 	}
 	if _, err := s.next.load(host); err == nil {
 		if !r.stable(s) {
-			return s, "", nil
+			return s, unchanged, nil
 		}
-		return state{serving: s.next, previousCA: s.serving.ca, rotate: s.rotate}, "serving the next pair", nil
+		return state{serving: s.next, previousCA: s.serving.ca, rotate: s.rotate}, servingNext, nil
 	}
 	if s.previousCA != nil {
 		if !r.stable(s) {
-			return s, "", nil
+			return s, unchanged, nil
 		}
-		return state{serving: s.serving, rotate: s.rotate}, "dropped the previous CA", nil
+		return state{serving: s.serving, rotate: s.rotate}, droppedPrevious, nil
 	}
 	wanted, err := issue(ctx, s, time.Now())
 	if err != nil || wanted.equal(s.serving) {
-		return s, "", err
+		return s, unchanged, err
 	}
-	return state{serving: s.serving, next: wanted}, "trusting the next CA", nil
+	return state{serving: s.serving, next: wanted}, trustingNext, nil
 }
 
+// stable reports whether every caller has trusted the CAs of a state for the overlap.
 func (r *Rotator) stable(s state) bool {
 	if !r.Published(s.bundle()) {
 		r.stableSince = time.Time{}
@@ -129,7 +143,8 @@ func (r *Rotator) stable(s state) bool {
 	return time.Since(r.stableSince) >= overlap
 }
 
-// owners ties what the server creates to an object of its chart, so that an uninstall takes it along.
+// owners are the owner references for what the server creates. They name an object of its chart, so that
+// an uninstall takes it along.
 func (r *Rotator) owners(ctx context.Context) ([]metav1.OwnerReference, error) {
 	holds, err := r.Store.clients.CoreV1().ConfigMaps(r.Store.namespace).Get(ctx, names.Holds, metav1.GetOptions{})
 	if err != nil {

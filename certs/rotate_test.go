@@ -15,20 +15,20 @@ func TestAPairIsServedOnlyOnceEveryCallerTrustsIt(t *testing.T) {
 		var published []byte
 		r := &Rotator{Store: &Store{namespace: "ns"}, Published: func(bundle []byte) bool { return bytes.Equal(bundle, published) }}
 		secret := &corev1.Secret{}
-		step := func(after time.Duration, want string) state {
+		step := func(after time.Duration, want stage) state {
 			t.Helper()
 			time.Sleep(after)
 			current, readErr := readState(secret)
-			next, stage, err := r.advance(t.Context(), current, r.selfManaged)
-			if readErr != nil || err != nil || stage != want {
-				t.Fatalf("got stage %q (%v, %v), want %q", stage, readErr, err, want)
+			next, reached, err := r.advance(t.Context(), current, r.selfManaged)
+			if readErr != nil || err != nil || reached != want {
+				t.Fatalf("got reached %q (%v, %v), want %q", reached, readErr, err, want)
 			}
-			if stage != "" {
+			if reached != "" {
 				r.stableSince = time.Time{}
 			}
 			next.writeTo(secret)
 			if _, err := (pair{next.serving.cert, next.serving.key, next.bundle()}).load(Host("ns")); err != nil {
-				t.Fatalf("after stage %q: %v", stage, err)
+				t.Fatalf("after reached %q: %v", reached, err)
 			}
 			return next
 		}

@@ -70,7 +70,7 @@ func (s *Store) OnChange(listener func(string)) { s.secret.OnChange(listener) }
 // Bundle is what callers must trust, or nothing before the first certificate.
 func (s *Store) Bundle() []byte { return s.current.Load().bundle }
 
-// GetCertificate is for tls.Config.
+// GetCertificate returns the pair to serve, as tls.Config asks for it.
 func (s *Store) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	if certificate := s.current.Load().certificate; certificate != nil {
 		return certificate, nil

@@ -1,5 +1,5 @@
-// Package conversion is the fallback: it adopts CRDs whose conversion webhook is gone, converts
-// their objects, releases safe finalizers, and hands the CRDs back.
+// Package conversion answers ConversionReviews for adopted CRDs. The folders below have the converter, the
+// adoption itself, and the controller that decides on it.
 package conversion
 
 import (
@@ -28,7 +28,7 @@ const flushAt = 256 << 10
 type Endpoint struct {
 	converters *Converters
 	metrics    *metrics.Metrics
-	bodies     *httpbody.Intake
+	bodies     *httpbody.Reader
 	buffers    sync.Pool
 }
 
@@ -77,6 +77,7 @@ func (e *Endpoint) serve(w http.ResponseWriter, r *http.Request, mode model.Adop
 	e.metrics.ConversionSeconds.Observe(time.Since(start).Seconds())
 }
 
+// openAnswer appends the start of the answer, up to its result.
 func (r *review) openAnswer(w http.ResponseWriter, out []byte) []byte {
 	w.Header().Set("Content-Type", "application/json")
 	out = append(append(out, `{"kind":"ConversionReview","apiVersion":`...), r.apiVersion...)
@@ -88,6 +89,7 @@ func (e *Endpoint) fail(w http.ResponseWriter, request *review, err error) {
 	_, _ = w.Write(append(rawjson.Quote(out, names.Product+": "+err.Error()), "}}}"...))
 }
 
+// answer converts the objects, and sends them in parts so that a large review is not in memory twice.
 func (e *Endpoint) answer(w http.ResponseWriter, request *review, c conversion) {
 	buffer := e.buffers.Get().(*[]byte)
 	out := append(request.openAnswer(w, (*buffer)[:0]), `,"result":{"status":"Success"},"convertedObjects":[`...)
@@ -116,6 +118,7 @@ func (e *Endpoint) answer(w http.ResponseWriter, request *review, c conversion) 
 	}
 }
 
+// conversion is what one review asks for: a version, within an adoption.
 type conversion struct {
 	*view.Converter
 	to       string
@@ -125,6 +128,8 @@ type conversion struct {
 
 var annotationKey = []byte(names.Original)
 
+// appendConverted appends an object in the desired version. Where only its apiVersion changes, it is
+// not parsed at all.
 func (c conversion) appendConverted(out []byte, o object) []byte {
 	if o.hasMetadata && o.to > 0 && c.Interchangeable(string(rawjson.Unquote(o.raw[o.from:o.to])), c.to) && !bytes.Contains(o.raw, annotationKey) {
 		return append(append(append(out, o.raw[:o.from]...), c.quotedTo...), o.raw[o.to:]...)

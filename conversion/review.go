@@ -24,6 +24,7 @@ type review struct {
 	objects                  []object
 }
 
+// object is one object of a review, not yet parsed.
 type object struct {
 	raw []byte
 	// from and to delimit the value of apiVersion in raw. Both are 0 unless it is a string.

@@ -53,7 +53,7 @@ func (c *Controller) reconcile(ctx, leading context.Context, name string) (time.
 	return requeueAfter, err
 }
 
-// cleanUpAfter is for a CRD that is gone. One of the same name starts afresh.
+// cleanUpAfter lowers the fence of a CRD that is gone. A new one of the same name starts afresh.
 func (c *Controller) cleanUpAfter(ctx context.Context, name string, tracked *crdState) error {
 	c.setState(tracked, orphan.Healthy)
 	tracked.watch.stop()

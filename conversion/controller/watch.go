@@ -18,7 +18,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
-// wakeDelay folds the deletes of a whole namespace into a few rounds.
+// wakeDelay is the wait after an event. It folds the deletes of a whole namespace into a few rounds.
 const wakeDelay = 200 * time.Millisecond
 
 // relist is the wait before a watch that could not go on starts afresh.

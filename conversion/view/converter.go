@@ -85,8 +85,8 @@ func (c *Converter) Convert(o *Object, to, adoption string) {
 	o.remember(remembered)
 }
 
-// fits is false for a stored object that its own schema no longer allows. Unannotated, such an
-// object would not survive the way back.
+// fits reports whether content is as its own version's schema would store it. A stored object that the
+// schema no longer allows would not survive the way back without an annotation.
 func (c *Converter) fits(apiVersion string, content []byte) bool {
 	if !c.Knows(apiVersion) {
 		return false

@@ -42,7 +42,8 @@ func Parse(raw []byte) (*Object, error) {
 	return o, err
 }
 
-// The API server coerces metadata before any conversion, so a malformed part counts as missing.
+// parseMetadata takes the annotations out of the metadata. The API server coerces metadata before any
+// conversion, so a malformed part counts as missing.
 func (o *Object) parseMetadata(metadata []byte) {
 	_ = rawjson.Members(metadata, func(name, value []byte) {
 		switch string(rawjson.Unquote(name)) {

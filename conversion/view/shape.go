@@ -78,7 +78,7 @@ func compile(schema *apiextensionsv1.JSONSchemaProps, inPreservedList bool) *sha
 	return s
 }
 
-// compileRoot leaves out apiVersion, kind and metadata, which are not content.
+// compileRoot compiles a version's schema, without apiVersion, kind and metadata, which are not content.
 func compileRoot(validation *apiextensionsv1.CustomResourceValidation, preserveAll bool) *shape {
 	if preserveAll || validation == nil || validation.OpenAPIV3Schema == nil {
 		return &shape{preserve: true}

@@ -19,10 +19,10 @@ const format = 1
 // maxIndented is deeper than any real object. Indentation grows with the square of the depth.
 const maxIndented = 64
 
-// YAML forbids these characters, or takes them for line breaks, although JSON allows them.
+// unsafeInYAML are characters that JSON allows, and that YAML forbids or takes for line breaks.
 var unsafeInYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
 
-// The count lets a reader notice a file that was cut between two objects.
+// headerText starts a snapshot. The count lets a reader notice a file that was cut between two objects.
 const headerText = "# crd-lifeguard snapshot, format %d, objects: %d\n"
 
 var header = regexp.MustCompile(`(?m)^# crd-lifeguard snapshot, format (\d+), objects: (\d+)\s*$`)

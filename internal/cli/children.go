@@ -65,8 +65,8 @@ func (set *removalSet) find(ctx context.Context) error {
 	return nil
 }
 
-// findAgain is for after the question, which may have stood for a while. If the children go, no volume
-// claim may be among them that the plan did not name.
+// findAgain repeats the search after the question, which may have stood for a while. If the children go,
+// no volume claim may be among them that the plan did not name.
 func (set *removalSet) findAgain(ctx context.Context, childrenGo bool) error {
 	if set.yes {
 		return nil

@@ -102,7 +102,7 @@ func (op *operation) deleteDependents(ctx context.Context, v *verdict.Verdict, r
 	// Owners go first, or their controllers would make the others again.
 	for _, hasOwner := range []bool{false, true} {
 		wave := slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return len(t.saved.GetOwnerReferences()) > 0 != hasOwner })
-		op.removeEach(ctx, wave, func(t target, live *objects.Object) error { return t.deleteExactly(ctx, live) })
+		op.applyEach(ctx, wave, func(t target, live *objects.Object) error { return t.deleteExactly(ctx, live) })
 	}
 	return nil
 }

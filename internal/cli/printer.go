@@ -83,7 +83,7 @@ func (p *printer) advise(indent, purpose, command string) {
 	p.command(indent+"  ", command)
 }
 
-// command is never wrapped, so that it can be pasted.
+// command writes a command. It is never wrapped, so that it can be pasted.
 func (p *printer) command(indent, command string) {
 	_, _ = fmt.Fprintln(p.out, indent+p.paint(bold, text.Line(command)))
 }

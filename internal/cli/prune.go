@@ -79,7 +79,7 @@ func (op *operation) prune(ctx context.Context, cutoff time.Time) error {
 	if err := op.backUp("reports", savedOf(targets)); err != nil {
 		return err
 	}
-	op.removeEach(ctx, targets, func(t target, live *objects.Object) error { return t.deleteExactly(ctx, live) })
+	op.applyEach(ctx, targets, func(t target, live *objects.Object) error { return t.deleteExactly(ctx, live) })
 	return nil
 }
 

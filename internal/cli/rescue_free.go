@@ -86,7 +86,7 @@ func (r *rescue) acceptErasure() map[string]string {
 	return map[string]string{names.AllowDelete: model.OverrideErase}
 }
 
-// freeTooLarge is for an object whose delete the fence refuses until it has that annotation.
+// freeTooLarge annotates and then deletes an object whose delete the fence refuses without the annotation.
 func (r *rescue) freeTooLarge(ctx context.Context, t target, live *objects.Object) error {
 	if err := t.RemoveFinalizers(ctx, live, r.operatorFinalizers(live), r.acceptErasure()); err != nil {
 		return err

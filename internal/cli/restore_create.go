@@ -43,20 +43,21 @@ type kindClient struct {
 	Resource schema.GroupResource
 }
 
-// client looks a kind up once: each miss makes the mapper fetch all of discovery again.
-func (op *creator) client(kind schema.GroupVersionKind, namespace string) (kindClient, error) {
+// client returns the client for a kind. It looks each kind up once, because every miss makes the mapper
+// fetch all of discovery again.
+func (c *creator) client(kind schema.GroupVersionKind, namespace string) (kindClient, error) {
 	at := func(resource schema.GroupVersionResource, namespaced bool) kindClient {
 		if !namespaced {
-			return kindClient{op.clients.Dynamic.Resource(resource), resource.GroupResource()}
+			return kindClient{c.clients.Dynamic.Resource(resource), resource.GroupResource()}
 		}
-		return kindClient{op.clients.Dynamic.Resource(resource).Namespace(cmp.Or(namespace, op.namespace)), resource.GroupResource()}
+		return kindClient{c.clients.Dynamic.Resource(resource).Namespace(cmp.Or(namespace, c.namespace)), resource.GroupResource()}
 	}
-	if found, ok := op.newCRDs.Load(kind.GroupKind()); ok {
+	if found, ok := c.newCRDs.Load(kind.GroupKind()); ok {
 		crd := found.(*model.CRD)
 		return at(crd.At(kind.Version), crd.Namespaced), nil
 	}
-	lookUp, _ := op.mappings.LoadOrStore(kind, sync.OnceValues(func() (*meta.RESTMapping, error) {
-		return op.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	lookUp, _ := c.mappings.LoadOrStore(kind, sync.OnceValues(func() (*meta.RESTMapping, error) {
+		return c.mapper.RESTMapping(kind.GroupKind(), kind.Version)
 	}))
 	mapping, err := lookUp.(func() (*meta.RESTMapping, error))()
 	if err != nil {
@@ -66,36 +67,36 @@ func (op *creator) client(kind schema.GroupVersionKind, namespace string) (kindC
 }
 
 // restore creates one object, and records how that went.
-func (op *creator) restore(ctx context.Context, saved *objects.Object) {
-	err := op.create(ctx, saved)
+func (c *creator) restore(ctx context.Context, saved *objects.Object) {
+	err := c.create(ctx, saved)
 	failed := err != nil && !errors.As(err, new(skip))
 	if !failed && identity(saved).GroupKind == model.CRDKind {
-		if waitErr := op.awaitEstablished(ctx, saved.GetName()); waitErr != nil {
+		if waitErr := c.awaitEstablished(ctx, saved.GetName()); waitErr != nil {
 			err = waitErr
 			failed = true
 		}
 	}
 	if failed {
-		op.failed.Store(saved, true)
+		c.failed.Store(saved, true)
 	}
-	op.record(ref(saved), err)
+	c.record(ref(saved), err)
 }
 
-func (op *creator) create(ctx context.Context, saved *objects.Object) error {
-	original, err := op.original(ctx, saved)
+func (c *creator) create(ctx context.Context, saved *objects.Object) error {
+	original, err := c.original(ctx, saved)
 	if err != nil {
 		return err
 	}
-	client, err := op.client(original.GroupVersionKind(), original.GetNamespace())
+	client, err := c.client(original.GroupVersionKind(), original.GetNamespace())
 	if err != nil {
 		return err
 	}
-	owners, gone, err := op.livingOwners(ctx, original)
+	owners, gone, err := c.livingOwners(ctx, original)
 	if err != nil {
 		return err
 	}
-	if op.isRemade(original) {
-		if err := op.keep(ctx, client, original, owners); !apierrors.IsNotFound(err) {
+	if c.isRemade(original) {
+		if err := c.keep(ctx, client, original, owners); !apierrors.IsNotFound(err) {
 			return err
 		}
 		return skip("its controller makes such objects again")
@@ -111,22 +112,22 @@ func (op *creator) create(ctx context.Context, saved *objects.Object) error {
 	// Strict, so that a field which the CRD has dropped since is an error and not a silent loss.
 	created, err := client.Dynamic.Create(ctx, object, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
 	if apierrors.IsAlreadyExists(err) {
-		return op.keep(ctx, client, original, owners)
+		return c.keep(ctx, client, original, owners)
 	}
 	if err != nil {
 		return err
 	}
 	if len(gone) > 0 {
-		op.note(ref(saved), "it was created without its owner "+text.And(gone)+", which no longer exists")
+		c.note(ref(saved), "it was created without its owner "+text.And(gone)+", which no longer exists")
 	}
-	if !op.withStatus {
+	if !c.withStatus {
 		return nil
 	}
 	return restoreStatus(ctx, client.Dynamic, created, original)
 }
 
 // original turns a view, as another tool's backup holds them, into its original.
-func (op *creator) original(ctx context.Context, object *objects.Object) (*objects.Object, error) {
+func (c *creator) original(ctx context.Context, object *objects.Object) (*objects.Object, error) {
 	if object.GetAnnotations()[names.Original] == "" {
 		return object, nil
 	}
@@ -134,21 +135,21 @@ func (op *creator) original(ctx context.Context, object *objects.Object) (*objec
 	if err != nil {
 		return nil, err
 	}
-	client, err := op.client(original.GroupVersionKind(), original.GetNamespace())
+	client, err := c.client(original.GroupVersionKind(), original.GetNamespace())
 	if err != nil {
 		return nil, err
 	}
 	crdName := client.Resource.String()
-	load, _ := op.converters.LoadOrStore(crdName, sync.OnceValues(func() (*view.Converter, error) { return op.converter(ctx, crdName) }))
+	load, _ := c.converters.LoadOrStore(crdName, sync.OnceValues(func() (*view.Converter, error) { return c.converter(ctx, crdName) }))
 	converter, err := load.(func() (*view.Converter, error))()
 	if err != nil {
 		return nil, err
 	}
-	if !op.discardEdits && !objects.IsViewOf(object, original, converter) {
+	if !c.discardEdits && !objects.IsViewOf(object, original, converter) {
 		return nil, errEditedView
 	}
 	// The original may itself have been stored as a view.
-	return op.original(ctx, original)
+	return c.original(ctx, original)
 }
 
 func restoreStatus(ctx context.Context, client dynamic.ResourceInterface, written, saved *objects.Object) error {
@@ -164,13 +165,13 @@ func restoreStatus(ctx context.Context, client dynamic.ResourceInterface, writte
 }
 
 // awaitEstablished waits until the objects of a CRD can be created.
-func (op *creator) awaitEstablished(ctx context.Context, name string) error {
+func (c *creator) awaitEstablished(ctx context.Context, name string) error {
 	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		crd, err := op.reader().CRD(ctx, name)
+		crd, err := c.reader().CRD(ctx, name)
 		if err != nil || !crd.Established {
 			return false, err
 		}
-		op.newCRDs.Store(crd.GroupKind(), crd)
+		c.newCRDs.Store(crd.GroupKind(), crd)
 		return true, nil
 	})
 	if err != nil {

@@ -20,7 +20,8 @@ func identity(object *objects.Object) model.ObjectRef {
 	return model.ObjectRef{GroupKind: object.GroupVersionKind().GroupKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
-// index drops objects that are there twice. Of two that differ it cannot tell which is wanted.
+// index looks the objects up by name, and drops those that are there twice. Of two that differ it cannot
+// tell which is wanted.
 func index(all []*objects.Object) (saved savedObjects, distinct []*objects.Object, err error) {
 	saved = savedObjects{}
 	for _, object := range all {

@@ -25,20 +25,20 @@ var remadeKinds = sets.New(
 )
 
 // isRemade reports whether an object's controller is restored too, and makes such objects again.
-func (op *creator) isRemade(object *objects.Object) bool {
+func (c *creator) isRemade(object *objects.Object) bool {
 	controller := metav1.GetControllerOf(object)
-	return remadeKinds.Has(identity(object).GroupKind) && controller != nil && op.saved.owner(object, *controller) != nil
+	return remadeKinds.Has(identity(object).GroupKind) && controller != nil && c.saved.owner(object, *controller) != nil
 }
 
 // livingOwners points each owner reference at today's object of that name. It also names the owners
 // that have none: with a stale reference the garbage collector would delete the object at once.
-func (op *creator) livingOwners(ctx context.Context, object *objects.Object) (living []metav1.OwnerReference, gone []string, err error) {
+func (c *creator) livingOwners(ctx context.Context, object *objects.Object) (living []metav1.OwnerReference, gone []string, err error) {
 	for _, reference := range object.GetOwnerReferences() {
 		name := strings.ToLower(reference.Kind) + " " + reference.Name
-		if _, failed := op.failed.Load(op.saved.owner(object, reference)); failed {
+		if _, failed := c.failed.Load(c.saved.owner(object, reference)); failed {
 			return nil, nil, fmt.Errorf("its owner, %s, could not be created", name)
 		}
-		client, err := op.client(schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind), object.GetNamespace())
+		client, err := c.client(schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind), object.GetNamespace())
 		var owner *objects.Object
 		if err == nil {
 			owner, err = client.Dynamic.Get(ctx, reference.Name, metav1.GetOptions{})
@@ -58,8 +58,8 @@ func (op *creator) livingOwners(ctx context.Context, object *objects.Object) (li
 
 // keep handles an object that exists. If it is the very one that was saved, as a child that a rescue has
 // kept is, it gets back those of its owners that are restored with it.
-func (op *creator) keep(ctx context.Context, client kindClient, saved *objects.Object, owners []metav1.OwnerReference) error {
-	owners = slices.DeleteFunc(owners, func(owner metav1.OwnerReference) bool { return op.saved.owner(saved, owner) == nil })
+func (c *creator) keep(ctx context.Context, client kindClient, saved *objects.Object, owners []metav1.OwnerReference) error {
+	owners = slices.DeleteFunc(owners, func(owner metav1.OwnerReference) bool { return c.saved.owner(saved, owner) == nil })
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		live, err := client.Dynamic.Get(ctx, saved.GetName(), metav1.GetOptions{})
 		if err != nil {

@@ -69,7 +69,7 @@ func (op *operation) restoreViews(ctx context.Context, crdName string, options r
 	if err := op.backUp("views", savedOf(targets)); err != nil {
 		return err
 	}
-	op.removeEach(ctx, targets, func(t target, live *objects.Object) error { return t.putOriginalBack(ctx, live, converter, options) })
+	op.applyEach(ctx, targets, func(t target, live *objects.Object) error { return t.putOriginalBack(ctx, live, converter, options) })
 	return nil
 }
 
@@ -95,6 +95,7 @@ func (op *operation) storedViews(ctx context.Context, crdName string) (targets [
 	return targets, nil
 }
 
+// putOriginalBack replaces a stored view with its original, if a dry run shows that nothing would be lost.
 func (t target) putOriginalBack(ctx context.Context, live *objects.Object, converter *view.Converter, options restoreOptions) error {
 	original, err := unview(live)
 	if err != nil {
@@ -124,8 +125,8 @@ func (t target) putOriginalBack(ctx context.Context, live *objects.Object, conve
 	return restoreStatus(ctx, client, updated, original)
 }
 
-// isUnedited tries each version, because the view may have been written through any. From there it was
-// either fitted to the storage version, or converted by the operator.
+// isUnedited reports whether a stored view still has the content of its original. It tries each version,
+// because the view may have been written through any, and then been fitted or converted from there.
 func (t target) isUnedited(ctx context.Context, live, original *objects.Object, converter *view.Converter) bool {
 	return slices.ContainsFunc(t.CRD.Served, func(version string) bool {
 		resource := t.CRD.At(version)

@@ -36,7 +36,7 @@ type session struct {
 	*printer
 }
 
-// run connects before it runs a command, so that help needs no cluster.
+// run wraps a command so that it connects first. Help then needs no cluster.
 func (s *session) run(command func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		if err := s.connect(); err != nil {

@@ -33,16 +33,16 @@ func savedOf(targets []target) []*objects.Object {
 	return all
 }
 
-// removeEach is tryEach, and records each outcome.
-func (op *operation) removeEach(ctx context.Context, targets []target, remove func(t target, live *objects.Object) error) {
-	for i, err := range tryEach(ctx, targets, remove) {
+// applyEach is tryEach, and records each outcome.
+func (op *operation) applyEach(ctx context.Context, targets []target, apply func(t target, live *objects.Object) error) {
+	for i, err := range tryEach(ctx, targets, apply) {
 		op.record(ref(targets[i].saved), err)
 	}
 }
 
-// tryEach reads each target live and, if the backup still holds it, calls remove with what it read.
+// tryEach reads each target live and, if the backup still holds it, calls apply with what it read.
 // Already gone is success.
-func tryEach(ctx context.Context, targets []target, remove func(t target, live *objects.Object) error) []error {
+func tryEach(ctx context.Context, targets []target, apply func(t target, live *objects.Object) error) []error {
 	results := slices.Repeat([]error{context.Canceled}, len(targets))
 	inParallel(ctx, len(targets), func(i int) {
 		results[i] = retry.RetryOnConflict(retry.DefaultRetry, func() error {
@@ -50,7 +50,7 @@ func tryEach(ctx context.Context, targets []target, remove func(t target, live *
 			if err != nil {
 				return err
 			}
-			return remove(targets[i], live)
+			return apply(targets[i], live)
 		})
 		if apierrors.IsNotFound(results[i]) {
 			results[i] = nil
@@ -76,7 +76,8 @@ func (t target) reread(ctx context.Context) (*objects.Object, error) {
 	return live, nil
 }
 
-// authored leaves out what controllers keep changing, and a restore does not bring back.
+// authored is the part of an object that its author wrote. Controllers keep changing the rest, and a
+// restore does not bring that back.
 func authored(object *objects.Object) map[string]any {
 	content := maps.Clone(object.Object)
 	content["metadata"] = []map[string]string{object.GetLabels(), object.GetAnnotations()}

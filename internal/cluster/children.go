@@ -67,7 +67,8 @@ func (r Reader) Children(ctx context.Context, all []*model.CRD, roots Roots) ([]
 	return descendants(roots, owned), gaps
 }
 
-// allKinds takes custom kinds from their CRDs, because discovery prefers versions that need converting.
+// allKinds returns every kind that can have an owner. It takes custom kinds from their CRDs, because
+// discovery prefers versions that need converting.
 func allKinds(ctx context.Context, clients *kube.Clients, all []*model.CRD) ([]Kind, []Gap) {
 	kinds := customKinds(all)
 	custom := sets.New[schema.GroupKind]()

@@ -104,7 +104,7 @@ func (r Reader) GroupCRDs(ctx context.Context, apiGroup string) ([]*model.CRD, e
 	return slices.DeleteFunc(all, func(crd *model.CRD) bool { return crd == nil }), nil
 }
 
-// resolve downloads a CRD only if the cache has another revision of it.
+// resolve returns a revision of a CRD. It downloads it only if the cache has another.
 func (r Reader) resolve(ctx context.Context, revision crdRevision) (*model.CRD, error) {
 	if r.Cache != nil {
 		if cached, found := r.Cache.Get(revision.name); found && cached.ResourceVersion == revision.resourceVersion {

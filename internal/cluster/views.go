@@ -11,9 +11,9 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
 
-// MayBeStoredView judges an object as read in the storage version. While its CRD is adopted, any
-// object of an older version reads as a view of that adoption, but only one that is being deleted can
-// be stored as one.
+// MayBeStoredView reports whether an object, as read in the storage version, may be stored as a view.
+// While its CRD is adopted, any object of an older version reads as a view of that adoption, but only one
+// that is being deleted can be stored as one.
 func MayBeStoredView(crd *model.CRD, object metav1.Object) bool {
 	return object.GetAnnotations()[names.Original] != "" && (!view.IsViewIn(object, crd.AdoptionID()) || object.GetDeletionTimestamp() != nil)
 }

@@ -27,7 +27,7 @@ const (
 	Warn    Mode = "warn"
 )
 
-// Config is documented key by key in the chart's values.
+// Config is the whole file. The chart's values document it key by key.
 type Config struct {
 	Mode              Mode            `json:"mode"`
 	OrphanGrace       Duration        `json:"orphanGrace"`
@@ -40,7 +40,7 @@ type Config struct {
 	CertManager       CertManager     `json:"certManager"`
 }
 
-// Duration is kept as text until validation, which can then name the key that is wrong.
+// Duration is a length of time. It is kept as text until validation, which can then name the wrong key.
 type Duration string
 
 // Value is the length of a validated Duration.
@@ -148,7 +148,7 @@ func (c *Config) For(owner model.Owner) Release {
 	return Release{}
 }
 
-// owner leaves the check of the name to validation, since For is called for every workload.
+// owner is the release that is corrected. Its name is not checked here, but once in validation.
 func (r Release) owner() model.Owner {
 	return model.Owner{Kind: model.HelmRelease, Namespace: r.Namespace, Name: r.Name}
 }

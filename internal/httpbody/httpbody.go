@@ -20,24 +20,24 @@ const (
 	pooled = 16 << 20
 )
 
-// Intake admits bodies up to a limit, and only as many large ones at once as add up to that limit.
-type Intake struct {
+// Reader admits bodies up to a limit, and only as many large ones at once as add up to that limit.
+type Reader struct {
 	limit          int64
 	smalls, larges *semaphore.Weighted
 	buffers        [2]sync.Pool
 }
 
-// New makes an Intake for bodies of at most limit bytes.
-func New(limit int64) *Intake {
-	return &Intake{limit: limit, smalls: semaphore.NewWeighted(smallBudget), larges: semaphore.NewWeighted(limit)}
+// New makes a Reader for bodies of at most limit bytes.
+func New(limit int64) *Reader {
+	return &Reader{limit: limit, smalls: semaphore.NewWeighted(smallBudget), larges: semaphore.NewWeighted(limit)}
 }
 
 // With calls use with the request's body, which is valid only during the call. If the body cannot be
 // had, it answers the request itself and returns false.
-func (i *Intake) With(w http.ResponseWriter, r *http.Request, use func(body []byte)) bool {
+func (b *Reader) With(w http.ResponseWriter, r *http.Request, use func(body []byte)) bool {
 	size := r.ContentLength
-	if size > i.limit {
-		http.Error(w, fmt.Sprintf("the review is larger than the limit of %d MiB", i.limit>>20), http.StatusRequestEntityTooLarge)
+	if size > b.limit {
+		http.Error(w, fmt.Sprintf("the review is larger than the limit of %d MiB", b.limit>>20), http.StatusRequestEntityTooLarge)
 		return false
 	}
 	if size < 0 {
@@ -45,11 +45,11 @@ func (i *Intake) With(w http.ResponseWriter, r *http.Request, use func(body []by
 		http.Error(w, "a review needs a Content-Length", http.StatusLengthRequired)
 		return false
 	}
-	budget := i.smalls
-	pool := &i.buffers[0]
+	budget := b.smalls
+	pool := &b.buffers[0]
 	if size > small {
-		budget = i.larges
-		pool = &i.buffers[1]
+		budget = b.larges
+		pool = &b.buffers[1]
 	}
 	if err := budget.Acquire(r.Context(), size); err != nil {
 		http.Error(w, "the caller gave up while other reviews were served", http.StatusServiceUnavailable)

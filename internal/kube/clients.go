@@ -28,7 +28,7 @@ type Registration = registrationv1.ValidatingWebhookConfiguration
 // Update marks a write as lifeguard's.
 var Update = metav1.UpdateOptions{FieldManager: names.Product}
 
-// Clients share one connection pool.
+// Clients are the typed, dynamic and metadata clients. They share one connection pool.
 type Clients struct {
 	*kubernetes.Clientset
 	CRDs     apiextensions.CustomResourceDefinitionInterface

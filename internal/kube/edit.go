@@ -17,7 +17,8 @@ type Editable[O runtime.Object] interface {
 	Update(context.Context, O, metav1.UpdateOptions) (O, error)
 }
 
-// About a second in all: enough for replicas that race on one object.
+// onConflict is the wait between tries of an edit. It adds up to about a second, which is enough for
+// replicas that race on one object.
 var onConflict = wait.Backoff{Steps: 12, Duration: 5 * time.Millisecond, Factor: 1.4, Jitter: 1}
 
 // Edit reads an object live, lets change alter it, and writes it back only if it differs. It starts

@@ -11,7 +11,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
-// IgnoreNotFound is for a write to an object that may be gone, where gone is success.
+// IgnoreNotFound drops the error for an object that is gone.
 func IgnoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {
 		return nil

@@ -20,7 +20,8 @@ type Document struct {
 	Line int
 }
 
-// The parser reads one document and silently drops what follows, so this must miss no separator.
+// separator matches the line between two documents. It must miss none, because the parser reads one
+// document and silently drops what follows.
 var separator = regexp.MustCompile(`^(---|\.\.\.)([ \t]*\n|[ \t]|$)`)
 
 // Split returns the documents of data. An error names the line in the file.

@@ -147,7 +147,7 @@ func (w *write) brokenScaleRule(crd *model.CRD) rule {
 	return noRule
 }
 
-// brokenViewRule is for a write that would store a view.
+// brokenViewRule returns the rule that refuses a write which would store a view.
 func (w *write) brokenViewRule(origin *view.Origin, converter *view.Converter, changes bool) rule {
 	switch {
 	case origin.TooLarge && w.erasable && !changes:

@@ -104,7 +104,7 @@ func (e *Entry) expectDeletes(w Write) {
 	e.Resources = sets.List(resources)
 }
 
-// isValid keeps a forged record from making the admission policy invalid.
+// isValid reports whether a resource could exist. A forged record must not make the policy invalid.
 func isValid(resource schema.GroupResource) bool {
 	validGroup := resource.Group == "" || len(validation.IsDNS1123Subdomain(resource.Group)) == 0
 	return validGroup && len(validation.IsDNS1123Label(resource.Resource)) == 0

@@ -62,14 +62,14 @@ func (h *Holds) Current(ctx context.Context) (all Entries, err error) {
 	return all, nil
 }
 
-// Begin places a hold before the verdict, so that a crash from here on fails closed. If halfGone, the
-// release is in uninstalling already. Begin then leaves a pass that is in use, and reports it.
-func (h *Holds) Begin(ctx context.Context, hold Entry, halfGone bool) (passInUse bool) {
+// Begin places a hold before the verdict, so that a crash from here on fails closed. For a release that
+// is already uninstalling it leaves a pass that is in use, and reports that.
+func (h *Holds) Begin(ctx context.Context, hold Entry, alreadyUninstalling bool) (passInUse bool) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	err := h.store.edit(ctx, func(all Entries) error {
 		now := time.Now()
-		passInUse = halfGone && all[hold.Key()].inUse(now)
+		passInUse = alreadyUninstalling && all[hold.Key()].inUse(now)
 		if passInUse {
 			return nil
 		}
@@ -173,7 +173,7 @@ func (h *Holds) Run(ctx context.Context) {
 	h.policy.cache.OnChange(loop.Enqueue)
 	loop.Enqueue("")
 	loop.Run(ctx, 1, func(ctx context.Context, _ string) (time.Duration, error) {
-		next, err := h.tidy(ctx)
+		next, err := h.expireAndSync(ctx)
 		if apierrors.IsNotFound(err) {
 			return 0, nil
 		}
@@ -181,7 +181,8 @@ func (h *Holds) Run(ctx context.Context) {
 	})
 }
 
-func (h *Holds) tidy(ctx context.Context) (next time.Duration, err error) {
+// expireAndSync drops what has run out, updates the policy, and returns when more runs out.
+func (h *Holds) expireAndSync(ctx context.Context) (next time.Duration, err error) {
 	err = h.store.edit(ctx, func(all Entries) error {
 		next = all.expire(time.Now())
 		return nil
@@ -192,5 +193,5 @@ func (h *Holds) tidy(ctx context.Context) (next time.Duration, err error) {
 	if _, _, err := h.policy.sync(ctx); err != nil {
 		return 0, err
 	}
-	return next, h.policy.disown(ctx)
+	return next, h.policy.dropManagedFields(ctx)
 }

@@ -54,6 +54,7 @@ func newPolicy(ctx context.Context, clients *kube.Clients, store *store, user st
 	return p
 }
 
+// noteChanges records when each hold entered the policy, changed in it, or left it.
 func (p *policy) noteChanges() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -100,8 +101,8 @@ func (p *policy) sync(ctx context.Context) (rendered stamps, written bool, err e
 	return rendered, written, nil
 }
 
-// disown keeps the rules of a hold from failing a server-side apply of lifeguard's own chart.
-func (p *policy) disown(ctx context.Context) error {
+// dropManagedFields gives up lifeguard's fields, which would fail a server-side apply of its own chart.
+func (p *policy) dropManagedFields(ctx context.Context) error {
 	return kube.DropManagedFields[*registrationv1.ValidatingAdmissionPolicy](ctx, p.clients.AdmissionregistrationV1().ValidatingAdmissionPolicies(), names.Product)
 }
 
@@ -118,7 +119,7 @@ func (p *policy) enforce(ctx context.Context, key string, required bool) error {
 	_, settled := p.status(key)
 	if written {
 		settled = time.Now().Add(policyRefresh)
-		_ = p.disown(ctx) // The leader tries again.
+		_ = p.dropManagedFields(ctx) // The leader tries again.
 	}
 	err = wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		return !time.Now().Before(settled) && p.canaryShows(ctx, key, rendered[key]), nil

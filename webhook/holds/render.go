@@ -67,7 +67,8 @@ func deny(user, condition, message string) registrationv1.Validation {
 	}
 }
 
-// rules starts with the one rule that the chart states. The others are there only while a hold needs them.
+// rules returns the requests that the policy looks at. The first rule is the one that the chart states.
+// The others are there only while a hold needs them.
 func rules(holds []Entry) []registrationv1.NamedRuleWithOperations {
 	all := []registrationv1.RuleWithOperations{match.Rule([]string{registrationv1.GroupName},
 		[]string{"validatingwebhookconfigurations", "mutatingwebhookconfigurations"}, registrationv1.Delete)}
@@ -113,7 +114,7 @@ func (e Entry) condition() string {
 	return strings.Join(conditions, " || ")
 }
 
-// isListed is Request.names in CEL. The list of one item binds the object's key to a variable.
+// isListed is Request.matches in CEL. The list of one item binds the object's key to a variable.
 func isListed(object match.Object, name string, keys []string) string {
 	return fmt.Sprintf(`[%s+"/"+request.kind.kind+"/"+%s].exists(own, %s.exists(key, own.startsWith("/") ? key.endsWith(own) : key == own))`,
 		object.Metadata("namespace"), name, match.List(keys))

@@ -31,8 +31,8 @@ type Request struct {
 	Object metav1.Object
 }
 
-// names reports whether an objectKey is the request's. A cluster-scoped object fits any namespace.
-func (r Request) names(key string) bool {
+// matches reports whether an objectKey is the request's. A cluster-scoped object fits any namespace.
+func (r Request) matches(key string) bool {
 	name := r.Object.GetName()
 	if r.Action == CreateHook && strings.HasSuffix(key, generatedSuffix) {
 		name = r.Object.GetGenerateName() + generatedSuffix
@@ -85,9 +85,10 @@ func (e *Entry) renew(now time.Time) {
 	}
 }
 
+// refuseDelete reports whether the hold refuses a delete, and counts it.
 func (e *Entry) refuseDelete(r Request, now time.Time) bool {
 	for key, awaited := range e.Objects {
-		if !r.names(key) {
+		if !r.matches(key) {
 			continue
 		}
 		// If the API server finds after a refusal that its copy was stale, it asks again with a new one.
@@ -104,15 +105,16 @@ func (e *Entry) refuseDelete(r Request, now time.Time) bool {
 	return !e.Counted && helm.OwnerOf(r.Object).Is(e.Release)
 }
 
+// refuseHook reports whether the hold refuses the creation of a hook, and counts it.
 func (e *Entry) refuseHook(r Request) bool {
-	i := slices.IndexFunc(e.Hooks, r.names)
+	i := slices.IndexFunc(e.Hooks, r.matches)
 	if i >= 0 {
 		e.Hooks = slices.Delete(slices.Clone(e.Hooks), i, i+1)
 	}
 	return i >= 0 || e.AnyHook && r.Object.GetNamespace() == e.Release.Namespace
 }
 
-// refusePurge needs only one refusal for each attempt, because Helm stops purging at the first.
+// refusePurge counts a purge of the release's records. Helm stops at the first that is refused.
 func (e *Entry) refusePurge(r Request) bool {
 	if r.Object.GetNamespace() != e.RecordNamespace || r.Object.GetLabels()[helm.NameLabel] != e.Release.Name {
 		return false

@@ -5,8 +5,8 @@ import registrationv1 "k8s.io/api/admissionregistration/v1"
 // Everything is the wildcard of a rule.
 var Everything = []string{"*"}
 
-// Rule matches every version, so that the API server converts nothing for it. It states every default,
-// so that it compares equal to what the API server stores.
+// Rule builds a rule for every version, so that the API server converts nothing for it. It states every
+// default, so that it compares equal to what the API server stores.
 func Rule(groups, resources []string, operations ...registrationv1.OperationType) registrationv1.RuleWithOperations {
 	return registrationv1.RuleWithOperations{
 		Operations: operations,

@@ -60,7 +60,7 @@ func (s *clusterState) diagnose(now time.Time) *Report {
 	return s.report
 }
 
-// diagnoseConversion covers what a broken Service does not explain.
+// diagnoseConversion finds the faults of a CRD's conversion that no broken Service explains.
 func (s *clusterState) diagnoseConversion(crd *crdStatus, now time.Time) {
 	if kube.IsUnlistedVersion(crd.failure) {
 		finding := s.report.add(UnlistedVersion, "CRD "+crd.Name+" has objects stored in a version that it no longer lists; no conversion can help")

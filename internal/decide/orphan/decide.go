@@ -123,7 +123,7 @@ func objection(facts Facts) Decision {
 	return Decision{}
 }
 
-// classifyWithoutService is for a CRD whose Service has been gone for the grace period.
+// classifyWithoutService gives the state of a CRD whose Service has been gone for the grace period.
 func classifyWithoutService(facts Facts) Decision {
 	objects, objectsRead := facts.Reads[ReadObjects]
 	operator, operatorRead := facts.Reads[ReadOperator]

@@ -56,7 +56,8 @@ type Plan struct {
 	RequeueAfter time.Duration
 }
 
-// DecideTerminating lets a deletion go on only once every object is saved, and none owns a claim.
+// DecideTerminating returns the next step. A deletion goes on only once every object is saved, and none
+// owns a volume claim.
 func DecideTerminating(t Terminating) Plan {
 	crd := t.CRD
 	switch {

@@ -51,7 +51,8 @@ func (h hook) replaced() bool {
 	return slices.Contains(h.DeletePolicies, "before-hook-creation") && !slices.Contains(h.DeletePolicies, "hook-succeeded")
 }
 
-// running compares times, because an interrupted run leaves its hook "Running" in the stored record.
+// running reports whether Helm is starting a hook. It compares times, because an interrupted run leaves
+// its hook "Running" in the stored record.
 func (r *Record) running(h hook) bool {
 	started, err := time.Parse(time.RFC3339Nano, h.LastRun.StartedAt)
 	attempted, _ := time.Parse(time.RFC3339Nano, r.Info.Deleted)

@@ -53,7 +53,7 @@ type entry struct {
 	generated, kept bool
 }
 
-// Helm starts each document of a manifest with the path of its template.
+// subchartSource finds a document of a subchart. Helm starts each with the path of its template.
 var subchartSource = regexp.MustCompile(`(?m)^# Source: [^/\n]+/charts/`)
 
 // Contents parses the manifest, the hooks and the chart's crds/ folder.

@@ -21,7 +21,7 @@ type Uninstall struct {
 	Continues bool
 }
 
-// UninstallCommand uninstalls a release.
+// UninstallCommand is the command line that uninstalls a release.
 func UninstallCommand(release model.Owner) string {
 	return text.In(release.Namespace, "helm", "uninstall", release.Name)
 }
