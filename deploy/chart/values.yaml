@@ -16,7 +16,7 @@ mode: enforce
 # How long a conversion Service or an operator must be gone before lifeguard steps in.
 orphanGrace: 10s
 
-# How long a verdict may search before it refuses as unobserved. From 1s to 25s.
+# How long a verdict may search, or wait for objects that are being deleted, before it refuses. From 1s to 25s.
 verdictTimeout: 15s
 
 # How long the server keeps its snapshots.

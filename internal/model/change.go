@@ -30,7 +30,7 @@ type Change struct {
 	// Shipped are the CRDs that came with the Owners, and MayShipMore says that there may be others.
 	Shipped     sets.Set[string]
 	MayShipMore bool
-	// PreDeleteHookRuns means that a hook is starting, whose job is the remover's own objects.
+	// PreDeleteHookRuns means that a hook is about to run code, which may clean up the remover's own objects.
 	PreDeleteHookRuns bool
 }
 

@@ -11,7 +11,8 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
-// DeleteNamespace judges the deletion of a Namespace, and with it of the operators that run there.
+// DeleteNamespace judges the deletion of a Namespace, and with it of the operators that run there,
+// whoever installed them.
 func (j *Judge) DeleteNamespace(ctx context.Context, namespace metav1.Object) *verdict.Verdict {
 	removal := model.Removal{
 		Change:   model.NewChange(),
@@ -35,7 +36,7 @@ func (j *Judge) DeleteNamespace(ctx context.Context, namespace metav1.Object) *v
 		return unknownImpact(removal, fmt.Errorf("listing workloads: %w", err))
 	}
 	for _, part := range impact.Parts(impact.Cluster{Workloads: workloads}, services) {
-		if part.Owner.Exists() && !j.config.For(part.Owner).Ignore {
+		if !j.config.For(part.Owner).Ignore {
 			removal.Add(part)
 			removal.Owners = append(removal.Owners, part.Owner)
 		}

@@ -8,6 +8,7 @@ package pipeline
 import (
 	"context"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -32,6 +33,9 @@ const (
 // Judge gives verdicts from live reads. It reads the CRDs and RBAC once, so make one per request.
 type Judge struct {
 	Depth Depth
+	// AwaitsDeletions has a verdict wait, within its deadline, while all dependents are being deleted.
+	// Terraform, for one, removes an application and then its operator without a pause.
+	AwaitsDeletions bool
 	// MayDelete reports whether the remover could delete an object. Nil means that it could delete any.
 	MayDelete func(context.Context, model.ObjectRef) bool
 
@@ -72,7 +76,31 @@ func (j *Judge) judge(ctx context.Context, removal model.Removal, crds []*model.
 		// These can only show that a CRD is another operator's, so a failed read is the cautious one.
 		facts.Workloads, _ = j.workloads()
 	}
-	v := verdict.New(removal, impact.Affected(&removal.Change, facts))
+	affected := impact.Affected(&removal.Change, facts)
+	v := j.searchAll(ctx, removal, affected)
+	for j.AwaitsDeletions && v.OnlyDeleting() && pause(ctx) {
+		next := j.searchAll(ctx, removal, affected)
+		if ctx.Err() != nil {
+			// The last whole verdict says more than a time-out does.
+			break
+		}
+		v = next
+	}
+	return v
+}
+
+// pause waits before the next search, and reports false if ctx ends first.
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(250 * time.Millisecond):
+		return true
+	}
+}
+
+func (j *Judge) searchAll(ctx context.Context, removal model.Removal, affected []impact.AffectedCRD) *verdict.Verdict {
+	v := verdict.New(removal, affected)
 	kube.InParallel(len(v.Findings), func(i int) {
 		if v.Findings[i].NeedsSearch() {
 			j.search(ctx, v.Findings[i])

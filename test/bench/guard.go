@@ -30,8 +30,9 @@ func guard(c *harness.Cluster) {
 		guarded.Install()
 		guarded.AddPolicy("signed")
 		refused := interleaved(3, func() time.Duration {
-			// An upgrade lifts the hold, so that each refusal has to put it in force again.
+			// An upgrade ends the hold within 5 s, so that each refusal has to put it in force again.
 			guarded.Helm("upgrade").OK()
+			time.Sleep(7 * time.Second)
 			return timed(func() { guarded.Helm("uninstall").Fails("signed") })
 		})[0]
 		report("%s uninstall: refused in %v; allowed in %v, against %v unguarded (%+d ms)", helm, short(refused), short(m[0]), short(m[1]), (m[0] - m[1]).Milliseconds())

@@ -139,7 +139,7 @@ func TestTheFenceIsLoweredWhenTheCRDGoes(t *testing.T) {
 	if !fenced() {
 		t.Fatal("the adopted CRD is not fenced")
 	}
-	c.Kubectl("delete", "crd", s.name, "--wait=false").OK()
+	eraseCRD(c, s.name)
 	c.Plugin("rescue", s.name, "--yes").OK()
 	harness.Eventually(t, "the fence to be lowered", func() error { return harness.Unless(!fenced(), "it is up") })
 }

@@ -212,7 +212,7 @@ func TestEveryCRDIsRescuedWithoutLosingAField(t *testing.T) {
 		if s.namespace != "" {
 			harness.Check(t, c.Clients.CoreV1().Namespaces().Delete(t.Context(), s.namespace, metav1.DeleteOptions{}))
 		}
-		harness.Check(t, c.Clients.CRDs.Delete(t.Context(), s.name, metav1.DeleteOptions{}))
+		eraseCRD(c, s.name)
 	}
 	for _, s := range rescued {
 		c.Plugin("rescue", s.name, "--yes", "--finalizer", spareFinalizer).OK("failed 0")

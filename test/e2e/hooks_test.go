@@ -9,25 +9,69 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
+const cleanUpPod = `apiVersion: v1
+kind: Pod
+metadata: {name: clean-up}
+spec: {restartPolicy: Never, containers: [{name: clean-up, image: none}]}
+`
+
+// uninstallWithHook uninstalls a release whose hook is cleanUpPod. There is no kubelet, so work stands in
+// for what the pod does.
+func uninstallWithHook(s situation, release harness.Release, work func()) harness.Result {
+	s.c.Helper()
+	result := make(chan harness.Result, 1)
+	go func() { result <- release.Helm("uninstall", "--timeout=1m") }()
+	harness.Eventually(s.c, "the hook", func() error { return s.c.Kubectl("get", "pod/clean-up", "-n", s.name).Err() })
+	work()
+	s.c.Kubectl("patch", "pod/clean-up", "-n", s.name, "--subresource=status", "--type=merge", "-p", `{"status":{"phase":"Succeeded"}}`).OK()
+	return <-result
+}
+
 func TestAPreDeleteHookMayClearTheOperatorsOwnObjects(t *testing.T) {
 	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
 		s := newSituation(c, "bookkeeping-"+t.Name()[strings.LastIndex(t.Name(), "/")+1:])
-		release := s.install([]string{kept(s.crd()), s.controller(), preDelete(configMap("hook-ran"))},
-			s.widget("default-settings", finalized), s.widget("volume", finalized))
+		release := s.install([]string{kept(s.crd()), s.controller(), preDelete(cleanUpPod)},
+			s.widget("default-cleared", finalized), s.widget("default-left", finalized), s.widget("volume", finalized))
 		c.AwaitGuarded(s.name, s.name)
 		census := release.Census()
 
 		release.Helm("uninstall").Fails("1 Widget object would be undeletable: " + s.name + "/volume")
-		c.Kubectl("get", "configmap/hook-ran", "-n", s.name).Fails("NotFound")
+		c.Kubectl("get", "pod/clean-up", "-n", s.name).Fails("NotFound")
 
-		c.Kubectl("patch", "widgets."+s.group, "volume", "-n", s.name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).OK()
-		release.Helm("uninstall", "--no-hooks").Fails("default-settings")
+		s.finalize("volume")
+		release.Helm("uninstall", "--no-hooks").Fails("default-left")
 		census.Intact()
 
-		// This hook clears nothing, and the uninstall that was allowed must still not stop halfway.
+		// The hook clears only one. The uninstall that was allowed must still not stop halfway.
 		c.Plugin("check", s.name, "-n", s.name).OK()
-		release.Helm("uninstall").OK()
-		c.Kubectl("get", "configmap/hook-ran", "-n", s.name).OK()
+		uninstallWithHook(s, release, func() { s.finalize("default-cleared") }).
+			OK("These are left after them", "1 Widget object would be undeletable: "+s.name+"/default-left")
+	})
+}
+
+func TestAHookThatRunsNoCodeExcusesNothing(t *testing.T) {
+	withEachHelm(t, func(_ *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
+		s := newSituation(c, unique("inert"))
+		release := s.install([]string{shipped(s.crd()), s.controller(), s.widget("own", finalized), preDelete(configMap("hook"))})
+		c.AwaitGuarded(s.name, s.name)
+		census := release.Census()
+		c.Plugin("check", s.name, "-n", s.name).Fails(s.name + "/own")
+		release.Helm("uninstall").Fails("1 Widget object would be undeletable: " + s.name + "/own")
+		census.Intact()
+	})
+}
+
+func TestTheOperatorStaysUntilWhatItsHookDeletedIsGone(t *testing.T) {
+	withEachHelm(t, func(_ *testing.T, c *harness.Cluster, lifeguard *harness.Lifeguard) {
+		s := newSituation(c, unique("cleaned"))
+		release := s.install([]string{shipped(s.crd()), s.controller(), s.widget("own", finalized), preDelete(cleanUpPod)})
+		c.AwaitGuarded(s.name, s.name)
+		census := release.Census()
+		uninstallWithHook(s, release, func() {
+			c.Kubectl("delete", "widgets."+s.group, "own", "-n", s.name, "--wait=false").OK()
+			s.finalizeAtThirdSearch(lifeguard, "own")
+		}).OK().Omits("are left")
+		census.AwaitGone()
 	})
 }
 

@@ -91,8 +91,10 @@ func TestAReleaseBeyondTheFirst500IsGuardedToo(t *testing.T) {
 		object.SetName(fmt.Sprintf("filler-%d", i))
 		object.SetAnnotations(map[string]string{"meta.helm.sh/release-namespace": s.name, "meta.helm.sh/release-name": object.GetName()})
 	})
-	harness.Eventually(t, "a second webhook to refuse", func() error {
-		deletion := c.Kubectl("delete", "crd", "widgets."+s.group, "--dry-run=server")
+	asHelm := []string{"-n", s.name, "--as=slow-helm", "--as-group=system:masters"}
+	c.Kubectl(append(asHelm, "label", "--overwrite", "secret/sh.helm.release.v1."+s.name+".v1", "status=uninstalling")...).Fails("refused to uninstall")
+	harness.Eventually(t, "a second webhook to enforce the hold", func() error {
+		deletion := c.Kubectl(append(asHelm, "delete", "deployment/operator", "--dry-run=server")...)
 		return harness.Unless(deletion.Code == 1 && deletion.Says(`"objects-2.crd-lifeguard.io" denied`), "%s", deletion.Output)
 	})
 	census := release.Census()

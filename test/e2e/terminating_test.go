@@ -29,7 +29,7 @@ func (s *subject) deleteOrphaned(oldObject string) {
 	s.c.Kubectl("annotate", "crd", s.name, "crd-lifeguard.io/adopt=false").OK()
 	s.orphan()
 	s.awaitBroken(oldObject)
-	s.c.Kubectl("delete", "crd", s.name, "--wait=false").OK()
+	eraseCRD(s.c, s.name)
 	s.c.Kubectl("annotate", "crd", s.name, "crd-lifeguard.io/adopt-").OK()
 }
 

@@ -58,7 +58,10 @@ func (n *node) read(args ...string) string {
 func (n *node) storeAdoptionAndView() (use func()) {
 	n.t.Helper()
 	n.Kubectl("apply", "-f", harness.Path("test", "fixtures", "crds", gadgets+".yaml")).OK()
-	n.t.Cleanup(func() { n.Kubectl("delete", "crd", gadgets).OK() })
+	n.t.Cleanup(func() {
+		n.Kubectl("delete", gadgetsAsOwn, "--all").OK()
+		n.Kubectl("delete", "crd", gadgets).OK()
+	})
 	n.Kubectl("wait", "crd/"+gadgets, "--for=condition=Established").OK()
 	n.Apply("{apiVersion: fixtures.example/v1beta1, kind: Gadget, metadata: {name: kept}, spec: {size: 3, serial: 9223372036854775807, contact: {owner: team}}}")
 	n.Apply("{apiVersion: fixtures.example/v1beta1, kind: Gadget, metadata: {name: stays}}")

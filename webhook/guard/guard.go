@@ -50,6 +50,7 @@ func (g *Guard) Route(mux *http.ServeMux) {
 		registration.Purges:       g.admitPurge,
 		registration.Upgrades:     g.admitUpgrade,
 		registration.Objects:      g.admitDelete,
+		registration.CRDs:         g.admitCRD,
 		registration.Hooks:        g.admitHook,
 		registration.Namespaces:   g.admitNamespace,
 	} {
@@ -66,7 +67,9 @@ func (g *Guard) Route(mux *http.ServeMux) {
 }
 
 // newJudge returns a judge, and the context that ends when its verdict is due.
-func (g *Guard) newJudge(ctx context.Context) (*pipeline.Judge, context.Context, context.CancelFunc) {
+func (g *Guard) newJudge(ctx context.Context, r *webhook.Request) (*pipeline.Judge, context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithTimeout(ctx, g.Config.VerdictTimeout.Value())
-	return pipeline.NewJudge(ctx, g.Inventory.Reader(), g.Config), ctx, cancel
+	judge := pipeline.NewJudge(ctx, g.Inventory.Reader(), g.Config)
+	judge.AwaitsDeletions = g.Config.Mode == config.Enforce && !webhook.IsDryRun(r)
+	return judge, ctx, cancel
 }

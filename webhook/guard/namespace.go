@@ -8,7 +8,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/webhook/holds"
 )
 
-// admitNamespace sees the deletion of a Namespace in which a guarded release runs. If the Namespace is
+// admitNamespace sees the deletion of a Namespace in which an operator runs. If the Namespace is
 // itself an object of a release, admitDelete sees the same request and counts it for the hold.
 func (g *Guard) admitNamespace(ctx context.Context, r *webhook.Request) webhook.Answer {
 	deletion, err := g.readHelmRequest(ctx, r, holds.DeleteObject, r.OldObject.Raw)
@@ -22,7 +22,7 @@ func (g *Guard) admitNamespace(ctx context.Context, r *webhook.Request) webhook.
 	if hold, held := deletion.entries.HoldOn(deletion.Request, time.Now()); held {
 		return webhook.Refuse(hold.Reason())
 	}
-	judge, judging, cancel := g.newJudge(ctx)
+	judge, judging, cancel := g.newJudge(ctx, r)
 	defer cancel()
 	return g.answer(ctx, r, byNamespaceDelete, judge.DeleteNamespace(judging, namespace))
 }

@@ -45,7 +45,7 @@ type stage int
 const (
 	// opening is the first write of an attempt. Its verdict becomes a hold or a pass.
 	opening stage = iota
-	// continuing is a later write of an attempt that was allowed. It renews the pass.
+	// continuing is a later write of an attempt that was allowed. It renews the pass, and can only warn.
 	continuing
 	// advisory is a first write that no deletes follow, or that lifeguard only warns of.
 	advisory
@@ -95,7 +95,7 @@ func (g *Guard) admitRecord(ctx context.Context, r *webhook.Request, concernsUs 
 		return webhook.Answer{}
 	}
 	// One deadline for all that comes before the answer, which leaves time to put a hold in force.
-	judge, judging, cancel := g.newJudge(ctx)
+	judge, judging, cancel := g.newJudge(ctx, r)
 	defer cancel()
 	judge.MayDelete = func(ctx context.Context, object model.ObjectRef) bool { return g.mayDelete(ctx, r, object) }
 	u := g.readUninstall(judging, r, before, after)
@@ -115,7 +115,7 @@ func (g *Guard) admitRecord(ctx context.Context, r *webhook.Request, concernsUs 
 	case advisory:
 		return g.answer(ctx, r, byUninstall, giveVerdict())
 	case continuing:
-		g.renewPass(ctx, u, giveVerdict())
+		return g.afterHook(ctx, u, giveVerdict())
 	case irrelevant:
 	}
 	return webhook.Answer{}
@@ -169,6 +169,16 @@ func (g *Guard) renewPass(ctx context.Context, u *uninstall, v *verdict.Verdict)
 	if err := g.Holds.Pass(ctx, u.pass(v), u.passBy()); err != nil {
 		slog.Warn("could not renew a pass", "release", u.subject.Release.String(), "error", err)
 	}
+}
+
+// afterHook lets an allowed attempt go on, and names the dependents that are there after its hooks.
+func (g *Guard) afterHook(ctx context.Context, u *uninstall, v *verdict.Verdict) webhook.Answer {
+	g.renewPass(ctx, u, v)
+	if !v.Has(model.Present) {
+		return webhook.Answer{}
+	}
+	heading := names.Product + " allowed the uninstall of " + u.subject.Release.Title() + " before its hooks ran. These are left after them:"
+	return webhook.Answer{Warnings: headed(heading, v.Remaining(g.readerOf(ctx, u.request, v)))}
 }
 
 // joinPass allows a second attempt while an allowed one is deleting. A hold would stop that one halfway.

@@ -42,6 +42,11 @@ func (o Object) Metadata(field string) string {
 	return fmt.Sprintf(`(%[1]s == null ? "" : %[1]s.?metadata.?%s.orValue(""))`, o, field)
 }
 
+// CRDGroup reads the API group of a CRD, and gives "" where there is none.
+func (o Object) CRDGroup() string {
+	return fmt.Sprintf(`(%[1]s == null ? "" : %[1]s.?spec.?group.orValue(""))`, o)
+}
+
 // Label reads a label, and gives "" where there is none.
 func (o Object) Label(key string) string { return o.Metadata("labels[?" + String(key) + "]") }
 

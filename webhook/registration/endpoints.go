@@ -21,6 +21,7 @@ const (
 	Purges       Webhook = "purges"
 	Upgrades     Webhook = "upgrades"
 	Objects      Webhook = "objects"
+	CRDs         Webhook = "crds"
 	Hooks        Webhook = "hooks"
 	Namespaces   Webhook = "namespaces"
 )

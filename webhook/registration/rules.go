@@ -54,7 +54,7 @@ type guardRules struct {
 
 func guardEntries(guarded impact.Guarded, cfg *config.Config, to adoption.Endpoint, uid types.UID) []registrationv1.ValidatingWebhook {
 	rules := guardRules{config: cfg, to: to, uid: uid}
-	entries := slices.Concat(rules.forRecords(guarded.Owners), rules.forObjects(guarded.Owners), rules.forNamespaces(guarded.Namespaces))
+	entries := slices.Concat(rules.forRecords(guarded.Owners), rules.forObjects(guarded.Owners), rules.forCRDs(), rules.forHooks(guarded.Namespaces), rules.forNamespaces(guarded.OperatorNamespaces))
 	if cfg.Mode == config.Warn {
 		for i := range entries {
 			entries[i].FailurePolicy = new(registrationv1.Ignore)
@@ -112,7 +112,7 @@ func (g guardRules) forRecords(guarded []model.Owner) []registrationv1.Validatin
 	return []registrationv1.ValidatingWebhook{records, others, upgrades, purges}
 }
 
-// forObjects makes the webhooks on deletes of the guarded releases' objects.
+// forObjects makes the webhooks on deletes of the guarded releases' objects. It leaves CRDs to their own.
 func (g guardRules) forObjects(guarded []model.Owner) []registrationv1.ValidatingWebhook {
 	var entries []registrationv1.ValidatingWebhook
 	for chunk := range slices.Chunk(guarded, releaseChunk) {
@@ -126,28 +126,54 @@ func (g guardRules) forObjects(guarded []model.Owner) []registrationv1.Validatin
 		for _, release := range chunk {
 			listed += release.String() + " "
 		}
-		objects.MatchConditions = unlessKubernetes("guarded-release", fmt.Sprintf(`%s.contains(" "+%s+" ")`, match.String(listed), match.Old.Release()))
+		isGuarded := fmt.Sprintf(`%s.contains(" "+%s+" ")`, match.String(listed), match.Old.Release())
+		objects.MatchConditions = unlessKubernetes("guarded-release", isGuarded+" && !("+g.isGuardedCRD()+")")
 		entries = append(entries, objects)
 	}
 	return entries
 }
 
-// forNamespaces makes the webhooks on hooks in the guarded namespaces, and on those Namespaces.
-func (g guardRules) forNamespaces(guarded []string) []registrationv1.ValidatingWebhook {
-	// Lifeguard's own Namespace and its own pre-delete hook must never need lifeguard.
-	guarded = slices.DeleteFunc(slices.Clone(guarded), func(namespace string) bool { return namespace == g.to.Namespace })
-	if len(guarded) == 0 {
-		return nil
+// forCRDs makes the webhook on deletes of CRDs, whoever installed them. It exempts no user: when the
+// owner of a CRD goes, the garbage collector is the one that erases the objects.
+func (g guardRules) forCRDs() []registrationv1.ValidatingWebhook {
+	crds := g.entry(CRDs, match.Rule([]string{kube.CRDResource.Group}, []string{kube.CRDResource.Resource}, registrationv1.Delete))
+	crds.MatchConditions = []registrationv1.MatchCondition{condition("guarded-group", g.isGuardedCRD())}
+	return []registrationv1.ValidatingWebhook{crds}
+}
+
+// isGuardedCRD is true for a request to a CRD of an API group that lifeguard looks after.
+func (g guardRules) isGuardedCRD() string {
+	isCRD := "request.resource.group == " + match.String(kube.CRDResource.Group)
+	if len(g.config.APIGroups) == 0 {
+		return isCRD
 	}
+	return isCRD + " && " + match.Old.CRDGroup() + " in " + match.List(g.config.APIGroups)
+}
+
+// forHooks makes the webhook on delete hooks in the namespaces of guarded releases.
+func (g guardRules) forHooks(namespaces []string) []registrationv1.ValidatingWebhook {
 	hooks := g.entry(Hooks, match.Rule(match.Everything, match.Everything, registrationv1.Create, registrationv1.Update))
 	hooks.Rules[0].Scope = new(registrationv1.NamespacedScope)
-	hooks.NamespaceSelector = selector(oneOf(corev1.LabelMetadataName, guarded...))
 	hooks.MatchConditions = unlessKubernetes("delete-hook", match.New.IsDeleteHook())
+	return g.within(namespaces, hooks)
+}
 
-	namespaces := g.entry(Namespaces, match.Rule(coreGroup, []string{"namespaces"}, registrationv1.Delete))
-	namespaces.NamespaceSelector = hooks.NamespaceSelector
-	namespaces.MatchConditions = []registrationv1.MatchCondition{condition("not-terminating", match.Old.Metadata("deletionTimestamp")+` == ""`)}
-	return []registrationv1.ValidatingWebhook{hooks, namespaces}
+// forNamespaces makes the webhook on deletes of the Namespaces in which operators run.
+func (g guardRules) forNamespaces(namespaces []string) []registrationv1.ValidatingWebhook {
+	entry := g.entry(Namespaces, match.Rule(coreGroup, []string{"namespaces"}, registrationv1.Delete))
+	entry.MatchConditions = []registrationv1.MatchCondition{condition("not-terminating", match.Old.Metadata("deletionTimestamp")+` == ""`)}
+	return g.within(namespaces, entry)
+}
+
+// within limits a webhook to some namespaces, or drops it if there are none. Lifeguard's own is left out,
+// because its Namespace and its pre-delete hook must never need lifeguard.
+func (g guardRules) within(namespaces []string, entry registrationv1.ValidatingWebhook) []registrationv1.ValidatingWebhook {
+	namespaces = slices.DeleteFunc(slices.Clone(namespaces), func(namespace string) bool { return namespace == g.to.Namespace })
+	if len(namespaces) == 0 {
+		return nil
+	}
+	entry.NamespaceSelector = selector(oneOf(corev1.LabelMetadataName, namespaces...))
+	return []registrationv1.ValidatingWebhook{entry}
 }
 
 // CoversObjectsOf reports whether deletes of a release's objects reach the guard.

@@ -29,16 +29,17 @@ func render(guarded impact.Guarded, mode config.Mode) *kube.Registration {
 }
 
 func TestWhichWebhooksFailClosed(t *testing.T) {
-	one := impact.Guarded{Owners: []model.Owner{sample.Release}, Namespaces: []string{"system"}}
+	one := impact.Guarded{Owners: []model.Owner{sample.Release}, Namespaces: []string{"system"}, OperatorNamespaces: []string{"system"}}
 	for name, tc := range map[string]struct {
 		guarded      impact.Guarded
 		mode         config.Mode
 		closed, open string
 	}{
-		"nothing to guard":         {impact.Guarded{}, config.Enforce, "", "other-records"},
-		"one release":              {one, config.Enforce, "records objects hooks namespaces", "other-records upgrades purges"},
-		"warn mode":                {one, config.Warn, "", "records other-records upgrades purges objects hooks namespaces"},
-		"in lifeguard's namespace": {impact.Guarded{Owners: one.Owners, Namespaces: []string{"lifeguard"}}, config.Enforce, "records objects", "other-records upgrades purges"},
+		"nothing to guard":             {impact.Guarded{}, config.Enforce, "crds", "other-records"},
+		"an operator without an Owner": {impact.Guarded{OperatorNamespaces: []string{"system"}}, config.Enforce, "crds namespaces", "other-records"},
+		"one release":                  {one, config.Enforce, "records objects crds hooks namespaces", "other-records upgrades purges"},
+		"warn mode":                    {one, config.Warn, "", "records other-records upgrades purges objects crds hooks namespaces"},
+		"in lifeguard's namespace":     {impact.Guarded{Owners: one.Owners, Namespaces: []string{"lifeguard"}, OperatorNamespaces: []string{"lifeguard"}}, config.Enforce, "records objects crds", "other-records upgrades purges"},
 	} {
 		byPolicy := map[registrationv1.FailurePolicyType][]string{}
 		registered := render(tc.guarded, tc.mode)
@@ -79,7 +80,7 @@ func TestWhichWebhooksSelectARecord(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if selects.Matches(set) {
+			if slices.Contains(entry.Rules[0].Resources, "secrets") && selects.Matches(set) {
 				selecting = append(selecting, strings.TrimSuffix(entry.Name, ".crd-lifeguard.io"))
 			}
 		}

@@ -14,6 +14,8 @@ type Guarded struct {
 	Owners []model.Owner
 	// Namespaces are the Owners' own, and those in which their workloads run.
 	Namespaces []string
+	// OperatorNamespaces are those, and the ones in which an operator without an Owner runs.
+	OperatorNamespaces []string
 }
 
 // FindGuarded works the Owners out from the marks on live objects. What an Owner ships is only in its
@@ -30,7 +32,8 @@ func FindGuarded(cluster Cluster, services []model.Service, self model.Owner) Gu
 		}
 		changes[key].Add(part)
 	}
-	for _, part := range Parts(cluster, services) {
+	parts := Parts(cluster, services)
+	for _, part := range parts {
 		add(part)
 	}
 
@@ -49,7 +52,28 @@ func FindGuarded(cluster Cluster, services []model.Service, self model.Owner) Gu
 		}
 	}
 	guarded.Namespaces = sets.List(namespaces)
+	for namespace, change := range ownerlessByNamespace(parts) {
+		if mightHarm(change, cluster, everyCRD) {
+			namespaces.Insert(namespace)
+		}
+	}
+	guarded.OperatorNamespaces = sets.List(namespaces)
 	return guarded
+}
+
+// ownerlessByNamespace has, for each namespace, the removal of its workloads and Services without an Owner.
+func ownerlessByNamespace(parts []model.Part) map[string]*model.Change {
+	changes := map[string]*model.Change{}
+	for _, part := range parts {
+		if part.Owner.Exists() || part.Namespace == "" {
+			continue
+		}
+		if changes[part.Namespace] == nil {
+			changes[part.Namespace] = new(model.NewChange())
+		}
+		changes[part.Namespace].Add(part)
+	}
+	return changes
 }
 
 // MightHarm reports whether deleting the listed objects might harm a custom resource, whichever Owner

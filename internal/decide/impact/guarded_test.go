@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
@@ -56,5 +57,16 @@ func TestMightHarm(t *testing.T) {
 		if got := impact.MightHarm(sets.New(ref), cluster, []model.Service{service}); got != want {
 			t.Errorf("%s %s: got %t", ref.Kind, ref.Name, got)
 		}
+	}
+}
+
+func TestTheNamespaceOfAnOperatorWithoutAnOwnerIsGuarded(t *testing.T) {
+	plain := sample.Operator()
+	plain.Owner = model.Owner{}
+	cluster := clusterWith(sample.CRD(), sample.Controls())
+	cluster.Workloads = []model.Workload{plain, {Namespace: "tenant", ServiceAccount: "default"}}
+	guarded := impact.FindGuarded(cluster, []model.Service{{NamespacedName: types.NamespacedName{Namespace: "shop", Name: "web"}}}, model.Owner{})
+	if got := fmt.Sprint(guarded.Owners, guarded.Namespaces, guarded.OperatorNamespaces); got != "[] [] [system]" {
+		t.Errorf("got %s", got)
 	}
 }

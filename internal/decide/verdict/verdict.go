@@ -104,3 +104,14 @@ func (v *Verdict) Harm() model.Harm {
 	}
 	return harm
 }
+
+// OnlyDeleting reports whether the removal is refused only for objects that are being deleted already.
+// Their operator still runs, so they may be gone in a moment.
+func (v *Verdict) OnlyDeleting() bool {
+	for _, finding := range v.Findings {
+		if slices.ContainsFunc(finding.Dependents, func(d Dependent) bool { return !d.Deleting }) {
+			return false
+		}
+	}
+	return v.Has(model.Present) && !v.Has(model.Unobserved)
+}

@@ -118,3 +118,22 @@ func TestFailures(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyDeleting(t *testing.T) {
+	deleting := sample.Widget("going", func(object *model.Object) { object.Deleting = true })
+	failing := erasing(deleting)
+	failing.listFails = true
+	for name, tc := range map[string]struct {
+		situation situation
+		want      bool
+	}{
+		"no dependents":     {erasing(), false},
+		"all being deleted": {erasing(deleting), true},
+		"one that stays":    {erasing(deleting, sample.Widget("w")), false},
+		"a failed list":     {failing, false},
+	} {
+		if got := tc.situation.judge().OnlyDeleting(); got != tc.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

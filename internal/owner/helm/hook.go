@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
@@ -31,6 +33,12 @@ type Hook struct {
 // OnlyOnDelete reports whether the hook belongs to no event but those of an uninstall.
 func (h Hook) OnlyOnDelete() bool {
 	return !slices.ContainsFunc(h.Events, func(event Event) bool { return event != PreDelete && event != PostDelete })
+}
+
+// cleansUp reports whether the hook runs code before an uninstall.
+func (h Hook) cleansUp() bool {
+	runsCode := h.GroupKind == schema.GroupKind{Group: "batch", Kind: "Job"} || h.GroupKind == schema.GroupKind{Kind: "Pod"}
+	return runsCode && slices.Contains(h.Events, PreDelete)
 }
 
 // hook is a hook as the record holds it.

@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"slices"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -40,7 +41,7 @@ func (u Uninstall) Removal(parts []model.Part) model.Removal {
 	removal.DefaultNamespace = release.Namespace
 	removal.Shipped = u.Contents.ShippedCRDs
 	removal.MayShipMore = u.Contents.HasSubcharts
-	removal.PreDeleteHookRuns = u.StartsHook
+	removal.PreDeleteHookRuns = u.StartsHook && slices.ContainsFunc(u.Contents.Hooks, Hook.cleansUp)
 	for _, part := range parts {
 		removal.Add(part)
 		if !part.Owner.Is(release) {
@@ -57,7 +58,8 @@ func (u Uninstall) Removal(parts []model.Part) model.Removal {
 // accepted returns the harms that need no override.
 func (u Uninstall) accepted(hasWorkloads bool) model.Harm {
 	switch status := u.Before.Status(); {
-	case u.Continues:
+	case u.Continues && (u.StartsHook || u.Record.StartsHook(PostDelete)):
+		// Of the later writes, only the one between the hooks and the deletes is worth a search.
 		return model.AnyHarm
 	case status == PendingInstall, status == Uninstalling && !hasWorkloads:
 		// A failed install has no users yet, and a half-removed release has stranded them already.
