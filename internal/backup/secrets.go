@@ -105,7 +105,7 @@ func (s Store) Open(ctx context.Context, name string) (io.Reader, error) {
 // Delete removes a stored snapshot. Already gone is success.
 func (s Store) Delete(ctx context.Context, name string) error {
 	err := s.Clients.CoreV1().Secrets(s.Namespace).Delete(ctx, name, metav1.DeleteOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
+	if kube.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting snapshot %s: %w", name, err)
 	}
 	return nil

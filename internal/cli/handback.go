@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -116,7 +115,7 @@ func (op *operation) pendingCRDs(ctx context.Context, named []string) (all []*mo
 		return nil, err
 	}
 	fence, err := op.clients.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(ctx, names.Fence, metav1.GetOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
+	if kube.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("reading the fence's registration: %w", err)
 	}
 	fenced := adoption.Fenced(fence)

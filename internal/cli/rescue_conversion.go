@@ -110,7 +110,7 @@ func (r *rescue) requireServer(ctx context.Context, trouble string) error {
 // adopt asks the server to convert for the CRD, and waits until it is adopted and works holds. A CRD
 // that is gone needs nothing more.
 func (r *rescue) adopt(ctx context.Context, works func(context.Context) error) error {
-	if err := r.request(ctx); err != nil && !apierrors.IsNotFound(err) {
+	if err := r.request(ctx); kube.IgnoreNotFound(err) != nil {
 		return err
 	}
 	last := context.DeadlineExceeded

@@ -18,6 +18,7 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/view"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
@@ -158,7 +159,7 @@ func restoreStatus(ctx context.Context, client dynamic.ResourceInterface, writte
 	}
 	written.Object["status"] = saved.Object["status"]
 	// Without a status subresource the first write has stored the status already.
-	if _, err := client.UpdateStatus(ctx, written, metav1.UpdateOptions{}); err != nil && !apierrors.IsNotFound(err) {
+	if _, err := client.UpdateStatus(ctx, written, metav1.UpdateOptions{}); kube.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("written, but without its status: %w", err)
 	}
 	return nil

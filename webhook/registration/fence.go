@@ -28,7 +28,7 @@ type Fence struct{ Setup }
 // Available reads live whether the fence can be raised.
 func (f *Fence) Available(ctx context.Context) (bool, error) {
 	registration, err := f.Clients.Registrations().Get(ctx, names.Fence, metav1.GetOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
+	if kube.IgnoreNotFound(err) != nil {
 		return false, fmt.Errorf("reading the fence's registration: %w", err)
 	}
 	return err == nil && adoption.FenceAvailable(registration), nil

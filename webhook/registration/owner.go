@@ -7,7 +7,6 @@ import (
 	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
@@ -45,7 +44,7 @@ func setOwner[O kube.Object](ctx context.Context, client kube.Editable[O], name 
 		live.SetOwnerReferences([]metav1.OwnerReference{reference})
 		return nil
 	})
-	if err != nil && !apierrors.IsNotFound(err) {
+	if kube.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("setting the owner of %s: %w", name, err)
 	}
 	return nil

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
 
@@ -42,7 +42,7 @@ func (c Client) RemoveFinalizers(ctx context.Context, original *Object, finalize
 	if err == nil {
 		_, err = c.InOriginalVersion(original).Patch(ctx, original.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: names.Product})
 	}
-	if err != nil && !apierrors.IsNotFound(err) {
+	if kube.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("removing finalizers from %s: %w", Name(original), err)
 	}
 	return nil

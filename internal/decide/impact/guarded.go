@@ -21,21 +21,13 @@ type Guarded struct {
 // FindGuarded works the Owners out from the marks on live objects. What an Owner ships is only in its
 // record, so one whose workloads may write any custom resource counts. self is lifeguard's own.
 func FindGuarded(cluster Cluster, services []model.Service, self model.Owner) Guarded {
-	changes := map[string]*model.Change{}
-	add := func(part model.Part) {
-		if !part.Owner.Exists() || part.Owner.Is(self) || cluster.Config.For(part.Owner).Ignore {
-			return
-		}
-		key := part.Owner.Title()
-		if changes[key] == nil {
-			changes[key] = new(model.NewChange(part.Owner))
-		}
-		changes[key].Add(part)
-	}
 	parts := Parts(cluster, services)
-	for _, part := range parts {
-		add(part)
-	}
+	changes := changesBy(parts, func(part model.Part) string {
+		if !part.Owner.Exists() || part.Owner.Is(self) || cluster.Config.For(part.Owner).Ignore {
+			return ""
+		}
+		return part.Owner.Title()
+	})
 
 	var guarded Guarded
 	namespaces := sets.New[string]()
@@ -52,7 +44,7 @@ func FindGuarded(cluster Cluster, services []model.Service, self model.Owner) Gu
 		}
 	}
 	guarded.Namespaces = sets.List(namespaces)
-	for namespace, change := range ownerlessByNamespace(parts) {
+	for namespace, change := range changesBy(parts, namespaceIfOwnerless) {
 		if mightHarm(change, cluster, everyCRD) {
 			namespaces.Insert(namespace)
 		}
@@ -61,19 +53,28 @@ func FindGuarded(cluster Cluster, services []model.Service, self model.Owner) Gu
 	return guarded
 }
 
-// ownerlessByNamespace has, for each namespace, the removal of its workloads and Services without an Owner.
-func ownerlessByNamespace(parts []model.Part) map[string]*model.Change {
+// changesBy groups parts into one removal for each key, and leaves out those whose key is "". The parts
+// of one key must have the same Owner, or none.
+func changesBy(parts []model.Part, keyOf func(model.Part) string) map[string]*model.Change {
 	changes := map[string]*model.Change{}
 	for _, part := range parts {
-		if part.Owner.Exists() || part.Namespace == "" {
+		key := keyOf(part)
+		if key == "" {
 			continue
 		}
-		if changes[part.Namespace] == nil {
-			changes[part.Namespace] = new(model.NewChange())
+		if changes[key] == nil {
+			changes[key] = new(model.NewChange(part.Owner))
 		}
-		changes[part.Namespace].Add(part)
+		changes[key].Add(part)
 	}
 	return changes
+}
+
+func namespaceIfOwnerless(part model.Part) string {
+	if part.Owner.Exists() {
+		return ""
+	}
+	return part.Namespace
 }
 
 // MightHarm reports whether deleting the listed objects might harm a custom resource, whichever Owner
