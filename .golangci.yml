@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [node]
+  build-tags: [node, gitops]
 linters:
   default: standard
   enable:

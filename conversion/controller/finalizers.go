@@ -115,7 +115,7 @@ func (r *removalRound) listStuck(ctx context.Context) ([]model.Object, error) {
 	var stuck []model.Object
 	keep := func(object model.Object) {
 		if orphan.IsStuck(object, r.safe) {
-			stuck = append(stuck, model.Object{Namespace: object.Namespace, Name: object.Name, UID: object.UID})
+			stuck = append(stuck, model.Object{Namespace: object.Namespace, Name: object.Name, Ties: model.Ties{UID: object.UID}})
 		}
 	}
 	_, err := r.reader().EachObject(ctx, r.client.CRD, metav1.NamespaceAll, keep, func() bool { return false })

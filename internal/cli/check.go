@@ -1,24 +1,23 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"slices"
+	"errors"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/manifests"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
-// checked is what an uninstall of one release would get.
+// checked is what one removal would get.
 type checked struct {
+	// Kind is empty for a release.
+	Kind      string `json:"kind,omitempty"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	Allowed   bool   `json:"allowed"`
@@ -28,7 +27,9 @@ type checked struct {
 	Resources  []checkedCRD `json:"resources,omitempty"`
 	Messages   []string     `json:"messages,omitempty"`
 
-	advice []text.Advice
+	// heading is what the verdict is on, as in "shop/database: uninstall".
+	heading string
+	advice  []text.Advice
 }
 
 type checkedCRD struct {
@@ -37,55 +38,68 @@ type checkedCRD struct {
 	Harms []string `json:"harms,omitempty"`
 }
 
+type checkOptions struct {
+	noHooks bool
+	files   []string
+	reader  manifests.Files
+}
+
 func (s *session) checkCommand() *cobra.Command {
-	var noHooks bool
+	options := checkOptions{reader: manifests.Files{Stdin: s.streams.In}}
 	cmd := &cobra.Command{
-		Use:   "check [RELEASE]",
-		Short: "Say what a Helm uninstall would get, and why",
-		Long: `Give the verdict that lifeguard would give on helm uninstall. With no name,
-check every release, or those of the namespace given with -n.
+		Use:   "check [TARGET | -f FILE]",
+		Short: "Say what a removal would get, and why",
+		Long: `Give the verdict that lifeguard would give on removing something. With no
+target, check every Helm release, or those of the namespace given with -n.
 It changes nothing, and needs no lifeguard server.
 
+` + subjectHelp + `
+
 Exits with 0 if allowed, 1 if refused, and 2 if something could not be observed.`,
-		Example:           "  kubectl lifeguard check policy-controller -n cosign-system\n  kubectl lifeguard check",
+		Example: `  kubectl lifeguard check policy-controller -n cosign-system
+  kubectl lifeguard check application/cert-manager -n argocd
+  kubectl lifeguard check -f bundle.yaml`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: s.complete(s.releaseNames),
-		RunE:              s.run(func(ctx context.Context, args []string) error { return s.check(ctx, args, !noHooks) }),
+		RunE:              s.run(func(ctx context.Context, args []string) error { return s.check(ctx, args, options) }),
 	}
-	cmd.Flags().BoolVar(&noHooks, "no-hooks", false, "Judge helm uninstall --no-hooks")
+	cmd.Flags().BoolVar(&options.noHooks, "no-hooks", false, "Judge helm uninstall --no-hooks")
+	cmd.Flags().StringSliceVarP(&options.files, "filename", "f", nil, "Judge kubectl delete -f of a file, folder or URL, or - for standard input")
+	cmd.Flags().BoolVarP(&options.reader.Recursive, "recursive", "R", false, "Also read the folders below one given with -f")
 	return cmd
 }
 
-func (s *session) check(ctx context.Context, args []string, hooks bool) error {
-	var records []helm.Stored
-	var err error
-	if len(args) == 0 {
-		records, err = s.reader().LatestRecords(ctx, s.scope, "")
-	} else {
-		records = make([]helm.Stored, 1)
-		records[0], err = s.findRelease(ctx, args[0])
-	}
-	if err != nil {
-		return err
+func (s *session) check(ctx context.Context, args []string, options checkOptions) error {
+	if len(args) > 0 && len(options.files) > 0 {
+		return errors.New("give a target or -f, not both")
 	}
 	cfg, installed, err := s.serverConfig(ctx)
 	if err != nil {
 		return err
 	}
 	judge := pipeline.NewJudge(ctx, s.reader(), cfg)
-	results := make([]checked, len(records))
-	inParallel(ctx, len(records), func(i int) { results[i] = summarise(s.judge(ctx, judge, records[i], hooks)) })
-
-	worst := model.Absent
-	for _, state := range []model.State{model.Present, model.Unobserved} {
-		if slices.ContainsFunc(results, func(result checked) bool { return result.State == state }) {
-			worst = state
-		}
+	var results []checked
+	key, none := "releases", "There are no Helm releases."
+	if len(options.files) > 0 {
+		key, none = "objects", "Deleting these objects removes no operator and no CRD."
+		results, err = s.checkFiles(ctx, judge, options)
+	} else {
+		results, err = s.checkSubjects(ctx, judge, args, !options.noHooks)
 	}
-	err = s.emit(map[string][]checked{"releases": results}, func() {
+	if err != nil {
+		return err
+	}
+	if len(results) > 0 && results[0].Kind != "" {
+		key = "objects"
+	}
+	worst := worstOf(results)
+	err = s.emit(map[string][]checked{key: results}, func() {
+		if len(results) == 0 {
+			s.say("%s", none)
+		}
 		s.showChecked(results)
 		if worst != model.Absent && (!installed || cfg.Mode == config.Warn) {
-			s.say("Lifeguard is not installed or only warns, so nothing would stop such an uninstall.")
+			s.say("Lifeguard is not installed or only warns, so nothing would stop such a removal.")
 		}
 	})
 	if err != nil {
@@ -94,43 +108,83 @@ func (s *session) check(ctx context.Context, args []string, hooks bool) error {
 	return exitFor(worst)
 }
 
-// judge gives the verdict on a stored record, and the release's real name.
-func (s *session) judge(ctx context.Context, judge *pipeline.Judge, stored helm.Stored, hooks bool) (model.Owner, *verdict.Verdict) {
-	attempt := helm.Uninstall{Before: stored}
-	var err error
-	attempt.Record, err = s.reader().Record(ctx, stored)
-	if err == nil {
-		attempt.Contents, err = attempt.Record.Contents()
+// worstOf says whether anything is refused, and unobserved if any verdict is.
+func worstOf(results []checked) model.State {
+	worst := model.Absent
+	for _, result := range results {
+		if result.State == model.Unobserved {
+			return model.Unobserved
+		}
+		if !result.Allowed {
+			worst = model.Present
+		}
 	}
-	if err != nil {
-		return stored.StorageID(), pipeline.UnreadableUninstall(stored, err)
-	}
-	attempt.StartsHook = hooks && attempt.Record.HasPreDeleteHook()
-	return attempt.Record.Owner(), judge.Uninstall(ctx, attempt)
+	return worst
 }
 
-// readerOf is the user, who may see every name in a verdict: it was made with their own rights.
-func readerOf(v *verdict.Verdict) verdict.Reader {
-	reader := verdict.Reader{ListsAll: sets.New[string](), RemoveOwner: owner.RemovalAdvice}
-	for _, finding := range v.Findings {
-		reader.ListsAll.Insert(finding.CRD.Name)
+func (s *session) checkSubjects(ctx context.Context, judge *pipeline.Judge, args []string, hooks bool) ([]checked, error) {
+	if len(args) > 0 {
+		about, err := s.findSubject(ctx, args[0])
+		if err != nil {
+			return nil, err
+		}
+		return []checked{summarise(s.judge(ctx, judge, about, hooks))}, nil
 	}
-	return reader
+	records, err := s.reader().LatestRecords(ctx, s.scope, "")
+	results := make([]checked, len(records))
+	inParallel(ctx, len(records), func(i int) { results[i] = summarise(s.judge(ctx, judge, subject{record: &records[i]}, hooks)) })
+	return results, err
 }
 
-func (c checked) String() string { return c.Namespace + "/" + c.Name }
+// checkFiles gives a verdict for each object that lifeguard would judge, in the order in which kubectl
+// deletes them.
+func (s *session) checkFiles(ctx context.Context, judge *pipeline.Judge, options checkOptions) ([]checked, error) {
+	var refs []model.ObjectRef
+	for _, file := range options.files {
+		listed, err := options.reader.Read(ctx, file)
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range listed {
+			kind := object.GroupVersionKind().GroupKind()
+			refs = append(refs, model.ObjectRef{GroupKind: kind, Namespace: cmp.Or(object.GetNamespace(), s.namespace), Name: object.GetName()})
+		}
+	}
+	if len(refs) == 0 {
+		return nil, errors.New("there are no objects in " + text.And(options.files))
+	}
+	steps, err := judge.DeleteAll(ctx, refs)
+	results := make([]checked, len(steps))
+	for i, step := range steps {
+		results[i] = summarise(judged{Verdict: step.Verdict}, step.Outcome()...)
+	}
+	return results, err
+}
 
-func summarise(release model.Owner, v *verdict.Verdict) checked {
-	result := checked{Namespace: release.Namespace, Name: release.Name, Allowed: !v.Refused(), State: model.Absent, Overridden: v.Overridden}
-	result.advice = v.Unmanaged()
-	if v.Refused() {
-		result.State = model.Present
-		result.advice = v.Explain(readerOf(v))
+func summarise(v judged, more ...text.Advice) checked {
+	result := checked{Allowed: !v.Refused(), State: model.Absent, Overridden: v.Overridden}
+	if v.release.Exists() {
+		result.Namespace, result.Name = v.release.Namespace, v.release.Name
+		result.heading = v.release.String() + ": uninstall"
+	} else {
+		result.Kind, result.Namespace, result.Name = v.Subject.String(), v.Subject.Namespace, v.Subject.Name
+		result.heading = v.Subject.Title() + ": deletion"
 	}
-	if v.Has(model.Unobserved) {
-		result.State = model.Unobserved
+	switch {
+	case v.Refused():
+		result.advice = v.Explain(readerOf(v.Verdict))
+	case v.Harmful():
+		result.advice = v.Warning(readerOf(v.Verdict))
+	default:
+		result.advice = v.Notes()
 	}
+	result.advice = append(result.advice, more...)
 	result.Messages = text.Lines(result.advice)
+	for _, state := range []model.State{model.Present, model.Unobserved} {
+		if v.Has(state) {
+			result.State = state
+		}
+	}
 	for _, finding := range v.Findings {
 		result.Resources = append(result.Resources, checkedCRD{CRD: finding.CRD.Name, Fact: finding.Fact(), Harms: finding.Harm().Words()})
 	}
@@ -138,56 +192,23 @@ func summarise(release model.Owner, v *verdict.Verdict) checked {
 }
 
 func (s *session) showChecked(results []checked) {
-	if len(results) == 0 {
-		s.say("There are no Helm releases.")
-	}
 	for _, result := range results {
 		switch {
+		case result.Allowed && result.State != model.Absent:
+			s.wrap(yellow, "! ", "  ", result.heading+" allowed, with a warning")
 		case result.State == model.Unobserved:
-			s.wrap(yellow, "? ", "  ", result.String()+": uninstall would be refused, because not all could be observed")
+			s.wrap(yellow, "? ", "  ", result.heading+" would be refused, because not all could be observed")
 		case !result.Allowed:
-			s.wrap(red, "✗ ", "  ", result.String()+": uninstall would be refused")
+			s.wrap(red, "✗ ", "  ", result.heading+" would be refused")
 		case result.Overridden:
-			s.wrap(yellow, "✓ ", "  ", result.String()+": uninstall allowed by its override")
+			s.wrap(yellow, "✓ ", "  ", result.heading+" allowed by its override")
 		case len(result.Resources) > 0:
-			s.wrap(green, "✓ ", "  ", result.String()+": uninstall allowed; no custom resource would come to harm")
+			s.wrap(green, "✓ ", "  ", result.heading+" allowed; no custom resource would come to harm")
+		case result.Kind != "":
+			s.wrap(green, "✓ ", "  ", result.heading+" allowed; it takes nothing that a custom resource needs")
 		default:
-			s.wrap(green, "✓ ", "  ", result.String()+": uninstall allowed; it looks after no CRD")
+			s.wrap(green, "✓ ", "  ", result.heading+" allowed; it looks after no CRD")
 		}
 		s.explain("  ", result.advice)
 	}
-}
-
-// findRelease returns a release's newest record, from its namespace or from wherever Flux keeps it.
-func (s *session) findRelease(ctx context.Context, name string) (helm.Stored, error) {
-	release := model.Release(s.namespace, name)
-	if !release.Exists() {
-		return helm.Stored{}, fmt.Errorf("%q is not the name of a Helm release", name)
-	}
-	var elsewhere string
-	for _, namespace := range []string{release.Namespace, ""} {
-		records, err := s.reader().LatestRecords(ctx, namespace, release.Name)
-		if err != nil {
-			return helm.Stored{}, err
-		}
-		for _, stored := range records {
-			if stored.Namespace == release.Namespace {
-				return stored, nil
-			}
-			if record, err := s.reader().Record(ctx, stored); err == nil && record.Owner().Is(release) {
-				return stored, nil
-			}
-			elsewhere = "; try -n " + stored.Namespace
-		}
-	}
-	return helm.Stored{}, fmt.Errorf("there is no release %s in namespace %s%s", release.Name, release.Namespace, elsewhere)
-}
-
-func (s *session) releaseNames(ctx context.Context) ([]string, error) {
-	records, err := s.reader().LatestRecords(ctx, s.namespace, "")
-	found := make([]string, len(records))
-	for i, record := range records {
-		found[i] = record.Release()
-	}
-	return found, err
 }

@@ -22,15 +22,17 @@ import (
 
 func (s *session) drainCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "drain RELEASE",
-		Short: "Save and delete a release's dependents while its operator runs",
-		Long: `Save the custom resources that depend on a release, delete them, and wait until
-the operator has cleaned up after them. The release can then be uninstalled.
+		Use:   "drain TARGET",
+		Short: "Save and delete an operator's dependents while it still runs",
+		Long: `Save the custom resources that depend on a target, delete them, and wait until
+the operator has cleaned up after them. The target can then be removed.
+
+` + subjectHelp + `
 
 What the objects own goes with them, and is saved too. The operator may destroy
 whatever they stand for. The backup brings back only objects, never a volume's
 data.`,
-		Example:           "  kubectl lifeguard drain policy-controller -n cosign-system --dry-run\n  kubectl lifeguard drain policy-controller -n cosign-system",
+		Example:           "  kubectl lifeguard drain policy-controller -n cosign-system --dry-run\n  kubectl lifeguard drain kustomization/cert-manager -n flux-system",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: s.complete(s.releaseNames),
 	}
@@ -42,7 +44,7 @@ data.`,
 }
 
 func (op *operation) drain(ctx context.Context, name string, timeout time.Duration, removed *removalSet) error {
-	stored, err := op.findRelease(ctx, name)
+	about, err := op.findSubject(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -50,17 +52,18 @@ func (op *operation) drain(ctx context.Context, name string, timeout time.Durati
 	if err != nil {
 		return err
 	}
-	// An override says that the harm is accepted, not that there is nothing to drain.
-	stored.Annotations = nil
 	judge := pipeline.NewJudge(ctx, op.reader(), cfg)
 	judge.Depth = pipeline.Every
-	release, v := op.judge(ctx, judge, stored, true)
+	// An override says that the harm is accepted, not that there is nothing to drain.
+	judge.IgnoresOverrides = true
+	first := op.judge(ctx, judge, about, true)
+	v := first.Verdict
 	if !v.Complete() {
 		op.explain("", v.Explain(readerOf(v)))
-		return fmt.Errorf("not all dependents of %s could be observed, so none was deleted", release)
+		return fmt.Errorf("not all dependents of %s could be observed, so none was deleted", first.title())
 	}
-	if !v.Refused() {
-		return op.stop("Nothing depends on %s, so it can be uninstalled.", release)
+	if !v.Harmful() {
+		return op.stop("Nothing depends on %s, so it can be removed.", first.title())
 	}
 	if len(v.Successors) > 0 {
 		op.explain("", v.Explain(readerOf(v)))
@@ -73,10 +76,21 @@ func (op *operation) drain(ctx context.Context, name string, timeout time.Durati
 	if err := op.deleteDependents(ctx, v, removed); err != nil || len(op.outcome.Failed) > 0 {
 		return err
 	}
-	return op.awaitDrained(ctx, timeout, stored.StorageID(), func() *verdict.Verdict {
-		_, again := op.judge(ctx, judge, stored, true)
-		return again
-	})
+	return op.awaitDrained(ctx, timeout, afterDrain(about, first), func() judged { return op.judge(ctx, judge, about, true) })
+}
+
+// afterDrain says how to go on. Flux would install again what helm uninstall removes.
+func afterDrain(about subject, v judged) text.Advice {
+	const drained = "Nothing depends on it any more. "
+	switch manager := v.Subject.Marks.Main(); {
+	case about.record != nil && (manager.Exists() || about.record.ByFlux()):
+		return text.Advice{Text: drained + "To uninstall it, remove its HelmRelease."}
+	case about.record != nil:
+		return text.Advice{Text: drained + "To uninstall it", Command: helm.UninstallCommand(about.record.StorageID())}
+	case manager.Syncs():
+		return text.Advice{Text: drained + "To remove it, take it out of the source of " + manager.Title() + "."}
+	}
+	return text.Advice{Text: drained + "To delete it", Command: text.In(about.node.Namespace, "kubectl", "delete", about.node.Argument())}
 }
 
 // deleteDependents shows the plan, asks, saves the dependents and deletes them.
@@ -134,8 +148,8 @@ func (op *operation) planDrain(findings []*verdict.Finding, children []cluster.C
 		var all []string
 		for _, dependent := range finding.Dependents {
 			all = append(all, text.Name(dependent.Namespace, dependent.Name))
-			if dependent.Foreign {
-				managers.Insert(dependent.Owner.String())
+			if dependent.ComesBack() {
+				managers.Insert(dependent.Marks.Main().Title())
 			}
 		}
 		op.plan("Delete %s: %s", text.Count(len(all), finding.CRD.Kind+" object"), text.Few(all))
@@ -146,7 +160,7 @@ func (op *operation) planDrain(findings []*verdict.Finding, children []cluster.C
 	op.plan("Wait for the operator to clean up after them.")
 	op.wrap(yellow, "Warning: ", "", "the operator may destroy what these objects stand for, such as volumes, databases or cloud resources. The backup cannot bring those back.")
 	if len(managers) > 0 {
-		op.wrap(yellow, "Warning: ", "", "other releases manage some of them, and would create them again: "+text.Few(sets.List(managers)))
+		op.wrap(yellow, "Warning: ", "", "these manage some of them, and would create them again: "+text.Few(sets.List(managers)))
 	}
 }
 
@@ -182,13 +196,13 @@ func (op *operation) appendTarget(ctx context.Context, targets []target, client 
 	return append(targets, target{Client: client, saved: original})
 }
 
-func (op *operation) awaitDrained(ctx context.Context, timeout time.Duration, release model.Owner, judge func() *verdict.Verdict) error {
+func (op *operation) awaitDrained(ctx context.Context, timeout time.Duration, next text.Advice, judge func() judged) error {
 	deadline := time.Now().Add(timeout)
 	reported := -1
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		v := judge()
-		if !v.Refused() {
-			op.advise("", "Nothing depends on the release any more. To uninstall it", helm.UninstallCommand(release))
+		if !v.Harmful() {
+			op.explain("", []text.Advice{next})
 			return nil
 		}
 		going := 0
@@ -197,8 +211,8 @@ func (op *operation) awaitDrained(ctx context.Context, timeout time.Duration, re
 		}
 		// What is not even being deleted is new, or has come back, and no wait helps with that.
 		if time.Now().After(deadline) || going == 0 && !v.Has(model.Unobserved) {
-			op.explain("", v.Explain(readerOf(v)))
-			op.record("release "+release.String(), fmt.Errorf("%s; if the operator is not running, see kubectl lifeguard doctor", v.Summary()))
+			op.explain("", v.Explain(readerOf(v.Verdict)))
+			op.record(v.title(), fmt.Errorf("%s; if the operator is not running, see kubectl lifeguard doctor", v.Summary()))
 			return nil
 		}
 		if going != reported {

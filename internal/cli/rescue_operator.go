@@ -62,7 +62,7 @@ func (r *rescue) ruleOut(ctx context.Context, suspects []operator.Suspect, targe
 		if !reaches(suspect.Scope, targets) {
 			continue
 		}
-		shipped, err := r.reader().Ships(ctx, suspect.Owner, r.crd)
+		shipped, err := r.reader().Ships(ctx, suspect.Marks.Release(), r.crd)
 		if err != nil {
 			return fmt.Errorf("cannot tell whether %s is the operator of %s: %w", suspect, r.crd.Name, err)
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
 // maxDepth is far above any real chain of owners. Each step up costs a list.
@@ -75,7 +76,7 @@ func (r Reader) ClaimOwners(ctx context.Context) *impact.ClaimOwners {
 
 // eachOwner visits the metadata of the given owners, which are all of one kind.
 func (r Reader) eachOwner(ctx context.Context, gvk schema.GroupVersionKind, owners map[types.UID]types.NamespacedName, visit func(metav1.Object)) error {
-	if gvk.GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
+	if gvk.GroupKind() == model.SecretKind {
 		return errors.New("lifeguard lists no Secrets")
 	}
 	kinds, err := kindsIn(ctx, r, gvk.GroupVersion())

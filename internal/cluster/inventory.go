@@ -22,31 +22,33 @@ type Inventory struct {
 	Guard *kube.Cache[*kube.Registration]
 	Fence *kube.Cache[*kube.Registration]
 
-	clients   *kube.Clients
-	workloads kube.Caches[model.Workload]
-	roles     kube.Caches[model.Role]
-	bindings  kube.Caches[model.Binding]
+	clients    *kube.Clients
+	namespaces *kube.Cache[model.Node]
+	workloads  kube.Caches[model.Workload]
+	roles      kube.Caches[model.Role]
+	bindings   kube.Caches[model.Binding]
 }
 
 // Follow starts the caches.
 func Follow(ctx context.Context, clients *kube.Clients) *Inventory {
 	registrations := kube.NewSource(clients.AdmissionregistrationV1().ValidatingWebhookConfigurations(), kube.Whole[*kube.Registration])
 	return &Inventory{
-		CRDs:      CRDSource(clients).Follow(ctx),
-		Services:  serviceSource(clients, metav1.NamespaceAll).Follow(ctx),
-		Guard:     registrations.Named(names.Product).Follow(ctx),
-		Fence:     registrations.Named(names.Fence).Follow(ctx),
-		clients:   clients,
-		workloads: kube.FollowAll(ctx, workloadSources(clients, metav1.NamespaceAll)),
-		roles:     kube.FollowAll(ctx, roleSources(clients)),
-		bindings:  kube.FollowAll(ctx, bindingSources(clients)),
+		CRDs:       CRDSource(clients).Follow(ctx),
+		Services:   serviceSource(clients, metav1.NamespaceAll).Follow(ctx),
+		Guard:      registrations.Named(names.Product).Follow(ctx),
+		Fence:      registrations.Named(names.Fence).Follow(ctx),
+		clients:    clients,
+		namespaces: namespaceSource(clients).Follow(ctx),
+		workloads:  kube.FollowAll(ctx, workloadSources(clients, metav1.NamespaceAll)),
+		roles:      kube.FollowAll(ctx, roleSources(clients)),
+		bindings:   kube.FollowAll(ctx, bindingSources(clients)),
 	}
 }
 
 // Synced reports whether every cache has had its first list.
 func (i *Inventory) Synced() bool {
 	return i.CRDs.Synced() && i.Services.Synced() && i.Guard.Synced() && i.Fence.Synced() &&
-		i.workloads.Synced() && i.roles.Synced() && i.bindings.Synced()
+		i.namespaces.Synced() && i.workloads.Synced() && i.roles.Synced() && i.bindings.Synced()
 }
 
 // OnChange calls listener when a CRD, a Service, a workload or a right changes.
@@ -63,10 +65,14 @@ func (i *Inventory) Reader() Reader { return Reader{Clients: i.clients, Cache: i
 
 // Cluster is the cluster as the caches have it.
 func (i *Inventory) Cluster(cfg *config.Config) impact.Cluster {
+	rbac := model.RBAC{Roles: i.roles.All(), Bindings: i.bindings.All()}
 	return impact.Cluster{
-		CRDs:      i.CRDs.All(),
-		Rights:    operator.NewRights(i.roles.All(), i.bindings.All()),
-		Workloads: i.workloads.All(),
-		Config:    cfg,
+		CRDs:       i.CRDs.All(),
+		Namespaces: i.namespaces.All(),
+		Services:   i.Services.All(),
+		Workloads:  i.workloads.All(),
+		RBAC:       rbac,
+		Rights:     operator.NewRights(rbac),
+		Config:     cfg,
 	}
 }

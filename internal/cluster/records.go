@@ -68,13 +68,13 @@ func (r Reader) Record(ctx context.Context, stored helm.Stored) (*helm.Record, e
 	return helm.Decode([]byte(configMap.Data[helm.DataKey]))
 }
 
-// Ships says whether an Owner ships a CRD. That is unobserved without a release record, and for a chart
+// Ships says whether a release ships a CRD. That is unobserved without a release record, and for a chart
 // with subcharts, whose crds/ folders a record lacks.
 func (r Reader) Ships(ctx context.Context, release model.Owner, crd *model.CRD) (model.State, error) {
 	if !release.Exists() {
 		return model.Unobserved, nil
 	}
-	if crd.Owner.Is(release) {
+	if crd.Marks.Release().Is(release) {
 		return model.Present, nil
 	}
 	records, err := r.LatestRecords(ctx, metav1.NamespaceAll, release.Name)

@@ -17,10 +17,17 @@ const (
 	laterPage = 2000
 )
 
+// Object reduces a custom resource to what decisions need of it.
+func Object(crd *model.CRD, object metav1.Object) model.Object {
+	return model.Object{Namespace: object.GetNamespace(), Name: object.GetName(), Ties: owner.TiesOf(crd.GroupKind(), object)}
+}
+
 // EachObject visits the objects of a CRD in a namespace, or in all for "". It ends after the first page
 // at which enough holds, and reports whether pages were left. A CRD that is gone has no objects.
 func (r Reader) EachObject(ctx context.Context, crd *model.CRD, namespace string, visit func(model.Object), enough func() bool) (more bool, err error) {
-	source := kube.NewSource(r.Clients.Metadata.Resource(crd.Readable()).Namespace(namespace), owner.Summarise)
+	source := kube.NewSource(r.Clients.Metadata.Resource(crd.Readable()).Namespace(namespace), func(object *metav1.PartialObjectMetadata) model.Object {
+		return Object(crd, object)
+	})
 	more, err = source.Paged(laterPage).FirstPage(firstPage).Until(ctx, visit, enough)
 	if apierrors.IsNotFound(err) && isCRDGone(ctx, r.Clients, crd.Name) {
 		return false, nil

@@ -14,9 +14,8 @@ import (
 
 // serviceSource is the Services of a namespace, or of all.
 func serviceSource(clients *kube.Clients, namespace string) kube.Source[model.Service] {
-	client := clients.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("services")).Namespace(namespace)
-	return kube.NewSource(client, func(service *metav1.PartialObjectMetadata) model.Service {
-		return model.Service{NamespacedName: types.NamespacedName{Namespace: service.Namespace, Name: service.Name}, Owner: owner.Of(service)}
+	return kube.NewSource(clients.CoreV1().Services(namespace), func(service *corev1.Service) model.Service {
+		return model.Service{NamespacedName: nameOf(service), Ties: owner.TiesOf(model.ServiceKind, service), Selector: service.Spec.Selector}
 	})
 }
 

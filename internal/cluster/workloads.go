@@ -1,61 +1,39 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
 )
 
 // workloadPage is small, because a pod's template is large.
 const workloadPage = 100
-
-// workloadKinds are in the order of workloadSources.
-var workloadKinds = []schema.GroupKind{
-	{Group: appsv1.GroupName, Kind: "Deployment"},
-	{Group: appsv1.GroupName, Kind: "StatefulSet"},
-	{Group: appsv1.GroupName, Kind: "DaemonSet"},
-}
-
-func newWorkload(kind string, metadata *metav1.ObjectMeta, pod *corev1.PodSpec, wantsPod bool) model.Workload {
-	return model.Workload{
-		Kind:           kind,
-		Namespace:      metadata.Namespace,
-		Name:           metadata.Name,
-		ServiceAccount: cmp.Or(pod.ServiceAccountName, "default"),
-		Owner:          owner.Of(metadata),
-		Running:        wantsPod && metadata.DeletionTimestamp == nil,
-	}
-}
 
 // workloadSources are the Deployments, StatefulSets and DaemonSets of a namespace, or of all.
 func workloadSources(clients *kube.Clients, namespace string) []kube.Source[model.Workload] {
 	apps := clients.AppsV1()
 	return []kube.Source[model.Workload]{
 		kube.NewSource(apps.Deployments(namespace), func(w *appsv1.Deployment) model.Workload {
-			return newWorkload("Deployment", &w.ObjectMeta, &w.Spec.Template.Spec, ptr.Deref(w.Spec.Replicas, 1) > 0)
+			return newWorkload("Deployment", &w.ObjectMeta, &w.Spec.Template, ptr.Deref(w.Spec.Replicas, 1) > 0)
 		}).Paged(workloadPage),
 		kube.NewSource(apps.StatefulSets(namespace), func(w *appsv1.StatefulSet) model.Workload {
-			return newWorkload("StatefulSet", &w.ObjectMeta, &w.Spec.Template.Spec, ptr.Deref(w.Spec.Replicas, 1) > 0)
+			return newWorkload("StatefulSet", &w.ObjectMeta, &w.Spec.Template, ptr.Deref(w.Spec.Replicas, 1) > 0)
 		}).Paged(workloadPage),
 		kube.NewSource(apps.DaemonSets(namespace), func(w *appsv1.DaemonSet) model.Workload {
-			return newWorkload("DaemonSet", &w.ObjectMeta, &w.Spec.Template.Spec, true)
+			return newWorkload("DaemonSet", &w.ObjectMeta, &w.Spec.Template, true)
 		}).Paged(workloadPage),
 	}
 }
 
 func podSource(clients *kube.Clients, namespace string) kube.Source[model.Workload] {
 	return kube.NewSource(clients.CoreV1().Pods(namespace), func(pod *corev1.Pod) model.Workload {
-		workload := newWorkload("Pod", &pod.ObjectMeta, &pod.Spec, true)
+		workload := newWorkload("Pod", &pod.ObjectMeta, &corev1.PodTemplateSpec{Spec: pod.Spec}, true)
 		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 		// A pod that is being deleted works on until its deletionTimestamp, the end of its grace period.
 		workload.Running = !ended && (pod.DeletionTimestamp == nil || time.Now().Before(pod.DeletionTimestamp.Time))

@@ -150,7 +150,7 @@ func (c *Config) For(owner model.Owner) Release {
 
 // owner is the release that is corrected. Its name is not checked here, but once in validation.
 func (r Release) owner() model.Owner {
-	return model.Owner{Kind: model.HelmRelease, Namespace: r.Namespace, Name: r.Name}
+	return model.Owner{Kind: model.ReleaseOwner, Namespace: r.Namespace, Name: r.Name}
 }
 
 // DeclaresController reports whether some release is said to control a CRD, whatever its rights.

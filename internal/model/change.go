@@ -1,6 +1,9 @@
 package model
 
 import (
+	"maps"
+	"slices"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -14,18 +17,32 @@ type Change struct {
 	// Owners are those that are being removed, whole or in part. There may be none.
 	Owners []Owner
 
-	// These were seen on live objects.
+	// Nodes are all that goes, as seen live. The next four have them by kind.
+	Nodes      map[ObjectRef]Node
 	CRDs       sets.Set[string]
 	Namespaces sets.Set[string]
 	Services   sets.Set[types.NamespacedName]
 	Workloads  []Workload
+	// OperandOf has, for a workload that goes with its owners, the kinds of those. They were made for
+	// their own operator to look after, not for this workload.
+	OperandOf map[ObjectRef]sets.Set[schema.GroupKind]
 
-	// ByName is all that the remover deletes by name. An object without a namespace is listed under
-	// DefaultNamespace, since a manifest does not say which kinds are cluster-scoped.
-	ByName           sets.Set[ObjectRef]
-	DefaultNamespace string
-	// DroppedKinds are those of which the remover deletes every object that names one of the Owners.
-	DroppedKinds sets.Set[schema.GroupKind]
+	// ByName and Drops say what the remover deletes by name. ByName comes from Listed.
+	ByName sets.Set[ObjectRef]
+	Drops  []Drop
+	// First are the objects that it deletes, and waits for, while their operator is still whole.
+	First sets.Set[ObjectRef]
+	// Finalized are the owners that go only after a controller has cleaned up what they own.
+	Finalized sets.Set[types.UID]
+
+	// Heirs are workloads that run afterwards, and take over as far as their rights reach.
+	Heirs []Workload
+	// RBAC is all that there is afterwards, or nil if it is left as it is. Regranted are the workloads
+	// that stay, and may lose rights by that.
+	RBAC      *RBAC
+	Regranted []Workload
+	// Reconverted are the CRDs that get another conversion Service, or need none any more.
+	Reconverted sets.Set[string]
 
 	// Shipped are the CRDs that came with the Owners, and MayShipMore says that there may be others.
 	Shipped     sets.Set[string]
@@ -37,36 +54,82 @@ type Change struct {
 // NewChange returns a change in which nothing goes yet.
 func NewChange(owners ...Owner) Change {
 	return Change{
-		Owners:     Distinct(owners),
-		CRDs:       sets.New[string](),
-		Namespaces: sets.New[string](),
-		Services:   sets.New[types.NamespacedName](),
+		Owners:      Distinct(owners),
+		Nodes:       map[ObjectRef]Node{},
+		CRDs:        sets.New[string](),
+		Namespaces:  sets.New[string](),
+		Services:    sets.New[types.NamespacedName](),
+		OperandOf:   map[ObjectRef]sets.Set[schema.GroupKind]{},
+		First:       sets.New[ObjectRef](),
+		Finalized:   sets.New[types.UID](),
+		Reconverted: sets.New[string](),
+		Shipped:     sets.New[string](),
 	}
 }
 
-// Add makes a part go.
-func (c *Change) Add(part Part) {
-	switch part.GroupKind {
-	case CRDKind:
-		c.CRDs.Insert(part.Name)
-	case NamespaceKind:
-		c.Namespaces.Insert(part.Name)
-	case ServiceKind:
-		c.Services.Insert(part.NamespacedName())
-	default:
-		c.Workloads = append(c.Workloads, *part.Workload)
+// Add makes a node go.
+func (c *Change) Add(node Node) {
+	if c.Has(node.ObjectRef) {
+		return
 	}
+	c.Nodes[node.ObjectRef] = node
+	switch {
+	case node.GroupKind == CRDKind:
+		c.CRDs.Insert(node.Name)
+	case node.GroupKind == NamespaceKind:
+		c.Namespaces.Insert(node.Name)
+	case node.GroupKind == ServiceKind:
+		c.Services.Insert(node.NamespacedName())
+	case node.Workload != nil:
+		c.Workloads = append(c.Workloads, *node.Workload)
+	}
+}
+
+// Has reports whether an object is among the Nodes.
+func (c *Change) Has(ref ObjectRef) bool {
+	_, found := c.Nodes[ref]
+	return found
+}
+
+// Sorted returns the Nodes in a fixed order.
+func (c *Change) Sorted() []Node {
+	return slices.SortedFunc(maps.Values(c.Nodes), func(a, b Node) int { return CompareRefs(a.ObjectRef, b.ObjectRef) })
+}
+
+// UIDs identify the Nodes.
+func (c *Change) UIDs() []types.UID {
+	uids := sets.New[types.UID]()
+	for _, node := range c.Nodes {
+		uids.Insert(node.UID)
+	}
+	return sets.List(uids)
+}
+
+// DeletesByName reports whether the remover itself deletes an object.
+func (c *Change) DeletesByName(ref ObjectRef, marks Marks) bool {
+	return c.ByName.Has(ref) || slices.ContainsFunc(c.Drops, func(drop Drop) bool { return drop.Deletes(ref, marks) })
+}
+
+// DeletesAnyCRDByName reports whether some CRD goes other than with its owner.
+func (c *Change) DeletesAnyCRDByName() bool {
+	return slices.ContainsFunc(c.Sorted(), func(node Node) bool { return node.GroupKind == CRDKind && c.DeletesByName(node.ObjectRef, node.Marks) })
 }
 
 // Removal is a Change, with the terms on which it is judged and the words for its refusal.
 type Removal struct {
 	Change
 	// Action completes "refused to", as in "uninstall release shop/database".
-	Action   string
+	Action string
+	// Subject is the object that is deleted or, for a release, one whose marks say what manages it.
+	Subject  Node
 	Override Override
 	// Accepted are the harms that do not count although no override says so.
 	Accepted Harm
+	// Advisory means that no harm refuses it, and the remover is only warned.
+	Advisory bool
 
+	// KeepCRDs is the annotation by which the remover would leave a CRD, if it has one.
+	KeepCRDs string
 	// Advice is the way on, after the commands that delete the dependents.
 	Advice []text.Advice
 	// Successors have taken over parts of the Change. The dependents are theirs, and no advice deletes them.
@@ -80,4 +143,6 @@ type Override struct {
 	Value string
 	// Object is "kind/name", as kubectl takes it. Namespace is empty for a cluster-scoped one.
 	Object, Namespace string
+	// OnCRDs means that advice puts it on a CRD that goes, which accepts less than on the Object.
+	OnCRDs bool
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -26,9 +27,10 @@ type CRD struct {
 	Kind            string
 	Namespaced      bool
 	// Established is false only for a CRD that has never been served, and so has no objects.
-	Established bool
-	Terminating bool
-	Owner       Owner
+	Established     bool
+	Terminating     bool
+	Marks           Marks
+	OwnerReferences []metav1.OwnerReference
 
 	// Storage is the version in which objects are written, and Stored are all in which some may be.
 	Storage  string

@@ -1,21 +1,36 @@
 package model
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
 // Kinds that some rule treats specially.
 var (
-	CRDKind       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
-	ServiceKind   = schema.GroupKind{Kind: "Service"}
-	NamespaceKind = schema.GroupKind{Kind: "Namespace"}
-	ClaimKind     = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	CRDKind            = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	ServiceKind        = schema.GroupKind{Kind: "Service"}
+	NamespaceKind      = schema.GroupKind{Kind: "Namespace"}
+	ClaimKind          = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	ConfigMapKind      = schema.GroupKind{Kind: "ConfigMap"}
+	SecretKind         = schema.GroupKind{Kind: "Secret"}
+	ServiceAccountKind = schema.GroupKind{Kind: "ServiceAccount"}
 )
+
+// WorkloadKinds are those in which an operator runs.
+var WorkloadKinds = []schema.GroupKind{
+	{Group: "apps", Kind: "Deployment"},
+	{Group: "apps", Kind: "StatefulSet"},
+	{Group: "apps", Kind: "DaemonSet"},
+}
 
 // ObjectRef names an object of any kind.
 type ObjectRef struct {
@@ -24,16 +39,58 @@ type ObjectRef struct {
 	Name      string
 }
 
+// NamespaceRef names a Namespace.
+func NamespaceRef(name string) ObjectRef { return ObjectRef{GroupKind: NamespaceKind, Name: name} }
+
+// Listed returns a manifest's objects as a set in which live objects can be looked up. A manifest does
+// not say which kinds are cluster-scoped, so each object is there without its namespace too.
+func Listed(refs ...ObjectRef) sets.Set[ObjectRef] {
+	listed := sets.New(refs...)
+	for _, ref := range refs {
+		ref.Namespace = ""
+		listed.Insert(ref)
+	}
+	return listed
+}
+
+// CompareRefs orders objects by kind, namespace and name.
+func CompareRefs(a, b ObjectRef) int {
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
+
 // NamespacedName is the object's namespace and name.
 func (r ObjectRef) NamespacedName() types.NamespacedName {
 	return types.NamespacedName{Namespace: r.Namespace, Name: r.Name}
 }
 
-// GuessResource is the resource of a kind of Kubernetes itself. For a custom kind, ask its CRD.
+// Title is the object as a sentence names it, as in "Deployment shop/web".
+func (r ObjectRef) Title() string {
+	switch r.GroupKind {
+	case CRDKind:
+		return "CRD " + r.Name
+	case NamespaceKind:
+		return "namespace " + r.Name
+	}
+	return r.Kind + " " + text.Name(r.Namespace, r.Name)
+}
+
+// Argument is the object as kubectl takes it, as in "deployment.apps/web".
+func (r ObjectRef) Argument() string {
+	if r.GroupKind == CRDKind {
+		return "crd/" + r.Name
+	}
+	// Anyone can write an owner reference, so a kind must not be able to pass for a flag.
+	return strings.TrimLeft(strings.ToLower(r.String()), "-") + "/" + r.Name
+}
+
+// GuessResource is the resource of a kind of Kubernetes itself. For a custom kind, ask Kinds.
 func (r ObjectRef) GuessResource() schema.GroupResource {
 	resource, _ := meta.UnsafeGuessKindToResource(r.WithVersion(""))
 	return resource.GroupResource()
 }
+
+// IsWorkload reports whether an operator can run in the object.
+func (r ObjectRef) IsWorkload() bool { return slices.Contains(WorkloadKinds, r.GroupKind) }
 
 // IsWebhookConfiguration reports whether only an admission policy can protect the object.
 func (r ObjectRef) IsWebhookConfiguration() bool {
@@ -45,46 +102,29 @@ func (r ObjectRef) IsAdmissionPolicy() bool {
 	return r.Group == "admissionregistration.k8s.io" && strings.Contains(r.Kind, "AdmissionPolicy")
 }
 
-// Object is what decisions need of a custom resource. All of it comes from the metadata.
-type Object struct {
-	Namespace string
-	Name      string
-	UID       types.UID
-	Owner     Owner
-	// Kept means that the object asks its Owner not to delete it when it leaves the source.
-	Kept            bool
-	OwnerReferences []metav1.OwnerReference
-	// Finalizers are those that wait for a controller.
-	Finalizers []string
-	Deleting   bool
+// KindOf returns the kind that an owner reference names.
+func KindOf(reference metav1.OwnerReference) schema.GroupKind {
+	return schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind()
 }
 
-// Service is a Service and its Owner.
-type Service struct {
-	types.NamespacedName
-	Owner Owner
+// Kinds has the CRD of each custom kind.
+type Kinds map[schema.GroupKind]*CRD
+
+// NewKinds indexes CRDs. Of two with one kind, only the established one has objects.
+func NewKinds(crds []*CRD) Kinds {
+	kinds := Kinds{}
+	for _, crd := range crds {
+		if crd.Established || kinds[crd.GroupKind()] == nil {
+			kinds[crd.GroupKind()] = crd
+		}
+	}
+	return kinds
 }
 
-// Part is a live object whose deletion can harm custom resources: a CRD, a Namespace, a conversion
-// Service or a workload.
-type Part struct {
-	// ObjectRef has a namespace only if its kind has.
-	ObjectRef
-	Owner Owner
-	// UID is set for a CRD and a Namespace, and Workload for a workload.
-	UID      types.UID
-	Workload *Workload
+// Resource is the resource of an object of any kind.
+func (k Kinds) Resource(ref ObjectRef) schema.GroupResource {
+	if crd := k[ref.GroupKind]; crd != nil {
+		return crd.Readable().GroupResource()
+	}
+	return ref.GuessResource()
 }
-
-// Part is the Service as a part.
-func (s Service) Part() Part {
-	return Part{ObjectRef: ObjectRef{GroupKind: ServiceKind, Namespace: s.Namespace, Name: s.Name}, Owner: s.Owner}
-}
-
-// Part is the CRD as a part.
-func (c *CRD) Part() Part {
-	return Part{ObjectRef: ObjectRef{GroupKind: CRDKind, Name: c.Name}, Owner: c.Owner, UID: c.UID}
-}
-
-// Part is the workload as a part.
-func (w Workload) Part() Part { return Part{ObjectRef: w.Ref(), Owner: w.Owner, Workload: &w} }

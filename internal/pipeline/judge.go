@@ -6,19 +6,21 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/operator"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
 // Depth says how far a search goes once it has found dependents.
@@ -30,55 +32,75 @@ const (
 	Every
 )
 
-// Judge gives verdicts from live reads. It reads the CRDs and RBAC once, so make one per request.
+// Judge gives verdicts from live reads. It reads all but the dependents once, so make one per request.
 type Judge struct {
 	Depth Depth
 	// AwaitsDeletions has a verdict wait, within its deadline, while all dependents are being deleted.
 	// Terraform, for one, removes an application and then its operator without a pause.
 	AwaitsDeletions bool
+	// IgnoresOverrides has a verdict find the dependents although their harm is accepted.
+	IgnoresOverrides bool
 	// MayDelete reports whether the remover could delete an object. Nil means that it could delete any.
 	MayDelete func(context.Context, model.ObjectRef) bool
+	// Inherited returns the override with which an owner of all these objects was deleted. It may be nil.
+	Inherited func([]types.UID) string
 
-	reader    cluster.Reader
-	config    *config.Config
-	crds      func() ([]*model.CRD, error)
-	rights    func() (operator.Rights, error)
-	workloads func() ([]model.Workload, error)
-	claims    func() *impact.ClaimOwners
+	*facts
+	lineage func() (*impact.Lineage, error)
+	// earlier is what a file of manifests has deleted before this request.
+	earlier earlier
 }
 
 // NewJudge makes a Judge whose shared reads end with ctx.
 func NewJudge(ctx context.Context, reader cluster.Reader, cfg *config.Config) *Judge {
-	return &Judge{
-		reader:    reader,
-		config:    cfg,
-		crds:      sync.OnceValues(func() ([]*model.CRD, error) { return reader.CRDs(ctx) }),
-		rights:    sync.OnceValues(func() (operator.Rights, error) { return reader.Rights(ctx) }),
-		workloads: sync.OnceValues(func() ([]model.Workload, error) { return reader.Workloads(ctx, metav1.NamespaceAll) }),
-		claims:    sync.OnceValue(func() *impact.ClaimOwners { return reader.ClaimOwners(ctx) }),
-	}
+	j := &Judge{facts: newFacts(ctx, reader, cfg)}
+	j.lineage = sync.OnceValues(func() (*impact.Lineage, error) { return j.trace(nil) })
+	return j
 }
 
 // CRDs are those on which the verdicts rest.
 func (j *Judge) CRDs() ([]*model.CRD, error) { return j.crds() }
 
-// judge gives the verdict on a removal, as far as the objects of the given CRDs go.
-func (j *Judge) judge(ctx context.Context, removal model.Removal, crds []*model.CRD) *verdict.Verdict {
-	facts := impact.Cluster{CRDs: crds, Config: j.config}
-	if len(removal.Workloads) > 0 {
-		rights, err := j.rights()
-		if err != nil {
-			return unknownImpact(removal, err)
+// Find returns a live operator, CRD or owner of one.
+func (j *Judge) Find(ref model.ObjectRef) (node model.Node, found bool, err error) {
+	lineage, err := j.lineage()
+	if err == nil {
+		node, found = lineage.Find(ref)
+	}
+	return node, found, err
+}
+
+// spread completes a cascade, with live reads of the installers that it meets.
+func (j *Judge) spread(ctx context.Context, lineage *impact.Lineage, cascade *impact.Cascade) error {
+	for unread := cascade.Spread(); len(unread) > 0; unread = cascade.Spread() {
+		found := make([][]model.Installer, len(unread))
+		failures := make([]error, len(unread))
+		kube.InParallel(len(unread), func(i int) {
+			found[i], failures[i] = j.reader.InstallersOf(ctx, lineage.Kinds[unread[i].GroupKind], unread[i].ObjectRef)
+		})
+		if err := cmp.Or(failures...); err != nil {
+			return err
 		}
-		facts.Rights = rights
+		for i, node := range unread {
+			// One that is gone by now removes nothing.
+			cascade.Read(append(found[i], model.Installer{Node: node})[0])
+		}
 	}
-	if impact.NeedsWorkloads(&removal.Change) {
-		// These can only show that a CRD is another operator's, so a failed read is the cautious one.
-		facts.Workloads, _ = j.workloads()
+	return nil
+}
+
+// judge gives the verdict on a removal whose Change has all that goes.
+func (j *Judge) judge(ctx context.Context, removal model.Removal, in impact.Cluster) *verdict.Verdict {
+	in.LoseServices(&removal.Change)
+	affected := impact.Affected(&removal.Change, in)
+	if j.IgnoresOverrides {
+		removal.Override.Value = ""
+		for i := range affected {
+			affected[i].AllowDelete = ""
+		}
 	}
-	affected := impact.Affected(&removal.Change, facts)
 	v := j.searchAll(ctx, removal, affected)
-	for j.AwaitsDeletions && v.OnlyDeleting() && pause(ctx) {
+	for j.AwaitsDeletions && v.Refused() && v.OnlyDeleting() && pause(ctx) {
 		next := j.searchAll(ctx, removal, affected)
 		if ctx.Err() != nil {
 			// The last whole verdict says more than a time-out does.
@@ -86,10 +108,15 @@ func (j *Judge) judge(ctx context.Context, removal model.Removal, crds []*model.
 		}
 		v = next
 	}
+	if !v.Harmful() && len(affected) > 0 && len(removal.Services) > 0 && !removal.PreDeleteHookRuns && !removal.Advisory {
+		// A failed read costs only a warning.
+		callers, _ := j.reader.Callers(ctx)
+		v.Leftovers = impact.Leftovers(&removal.Change, callers)
+	}
 	return v
 }
 
-// pause waits before the next search, and reports false if ctx ends first.
+// pause waits before the next read, and reports false if ctx ends first.
 func pause(ctx context.Context) bool {
 	select {
 	case <-ctx.Done():
@@ -112,6 +139,9 @@ func (j *Judge) searchAll(ctx context.Context, removal model.Removal, affected [
 // search tells a finding of the objects of its CRD, a page at a time.
 func (j *Judge) search(ctx context.Context, finding *verdict.Finding) {
 	add := func(object model.Object) {
+		if j.earlier.hasRemoved(finding.CRD, object) {
+			return
+		}
 		effect := finding.Evaluate(object)
 		var claim model.Fact
 		if finding.NeedsClaim(effect) {
@@ -129,4 +159,25 @@ func (j *Judge) search(ctx context.Context, finding *verdict.Finding) {
 
 func unknownImpact(removal model.Removal, err error) *verdict.Verdict {
 	return verdict.Failed(removal, verdict.UnknownImpact, kube.Unobserved(err))
+}
+
+// overrideAmong is the override of the first node that has one, or else the place for one on the first.
+func overrideAmong(nodes []model.Node) model.Override {
+	if len(nodes) == 0 {
+		return model.Override{}
+	}
+	i := slices.IndexFunc(nodes, func(node model.Node) bool { return node.AllowDelete != "" })
+	return nodes[max(i, 0)].Override()
+}
+
+func nodesOf(workloads []model.Workload) []model.Node {
+	var nodes []model.Node
+	for _, workload := range workloads {
+		nodes = append(nodes, workload.Node())
+	}
+	return nodes
+}
+
+func drainAdvice(ref model.ObjectRef) text.Advice {
+	return text.Advice{Text: "To save and delete them all", Command: text.In(ref.Namespace, "kubectl", "lifeguard", "drain", ref.Argument())}
 }

@@ -21,42 +21,42 @@ func (j *Judge) Uninstall(ctx context.Context, attempt helm.Uninstall) *verdict.
 	if j.config.For(release).Ignore {
 		return verdict.New(helm.BareRemoval(attempt.Before, release), nil)
 	}
-	crds, err := j.crds()
-	var parts []model.Part
-	if err == nil {
-		parts, err = j.reader.Parts(ctx, attempt.Contents.Deleted, crds)
-	}
+	// An allowed uninstall needs its pass, and a pass needs these reads.
+	lineage, err := j.lineage()
 	if err != nil {
-		// An allowed uninstall needs its pass, and a pass needs these reads.
 		return verdict.Failed(attempt.Removal(nil), verdict.CannotPass, kube.Unobserved(err))
 	}
-	parts = j.verifyOwnership(ctx, release, parts)
-	v := j.judge(ctx, attempt.Removal(parts), crds)
-	for _, part := range parts {
-		if part.UID != "" {
-			v.AllowedUIDs = append(v.AllowedUIDs, part.UID)
-		}
+	removal := attempt.Removal(j.verifyOwnership(ctx, release, lineage.FindAll(attempt.Contents.Deleted)))
+	if err := j.spread(ctx, lineage, lineage.Cascade(&removal.Change)); err != nil {
+		return verdict.Failed(removal, verdict.CannotPass, kube.Unobserved(err))
 	}
-	slices.Sort(v.AllowedUIDs)
+	if j.Inherited != nil && removal.Override.Value == "" {
+		removal.Override.Value = j.Inherited(lineage.UIDs(&removal.Change))
+	}
+	v := j.judge(ctx, removal, lineage.Cluster)
+	hasCustomKind := slices.ContainsFunc(attempt.Contents.Deleted, func(ref model.ObjectRef) bool { return lineage.Kinds[ref.GroupKind] != nil })
+	if gap, found := lineage.Gap(); found && hasCustomKind {
+		v.Fail(verdict.UnknownImpact, gap)
+	}
 	return v
 }
 
-// verifyOwnership returns the parts that count. A record is untrusted, so a part that does not name the
+// verifyOwnership returns the nodes that count. A record is untrusted, so a node that does not name the
 // release counts only if the record's writer could really delete it.
-func (j *Judge) verifyOwnership(ctx context.Context, release model.Owner, parts []model.Part) []model.Part {
-	counts := make([]bool, len(parts))
-	kube.InParallel(len(parts), func(i int) {
-		switch part := parts[i]; {
-		case part.Owner.Is(release):
+func (j *Judge) verifyOwnership(ctx context.Context, release model.Owner, nodes []model.Node) []model.Node {
+	counts := make([]bool, len(nodes))
+	kube.InParallel(len(nodes), func(i int) {
+		switch named := nodes[i].Marks.Release(); {
+		case named.Is(release):
 			counts[i] = true
-		case !j.config.For(part.Owner).Ignore:
-			counts[i] = j.MayDelete == nil || j.MayDelete(ctx, part.ObjectRef)
+		case !j.config.For(named).Ignore:
+			counts[i] = j.MayDelete == nil || j.MayDelete(ctx, nodes[i].ObjectRef)
 		}
 	})
-	var verified []model.Part
-	for i, part := range parts {
+	var verified []model.Node
+	for i, node := range nodes {
 		if counts[i] {
-			verified = append(verified, part)
+			verified = append(verified, node)
 		}
 	}
 	return verified

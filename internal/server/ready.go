@@ -19,7 +19,7 @@ const (
 // for a passing fault would turn it into an outage.
 func (s *server) becomeReady(ctx context.Context) {
 	if wait.PollUntilContextCancel(ctx, readyPoll, true, func(context.Context) (bool, error) {
-		return s.Inventory.Synced() && len(s.certs.Bundle()) > 0 && s.holds.Synced() && s.guard.Registered(), nil
+		return s.tracer.Lineage() != nil && len(s.certs.Bundle()) > 0 && s.holds.Synced() && s.guard.Registered(), nil
 	}) != nil {
 		return
 	}

@@ -54,6 +54,7 @@ type server struct {
 	events         record.EventRecorder
 	metrics        *metrics.Metrics
 	holds          *holds.Holds
+	tracer         *cluster.Tracer
 	certs          *certs.Store
 	guard          *registration.Guard
 	fence          *registration.Fence
@@ -82,7 +83,8 @@ func Run(stop context.Context, connection *rest.Config, cfg *config.Config, opti
 	s.Setup = registration.Setup{Clients: clients, Inventory: cluster.Follow(ctx, clients), Namespace: options.Namespace, Endpoint: s.endpoint}
 	s.certs = certs.Follow(ctx, clients, options.Namespace, s.metrics.CertificateExpiry)
 	s.holds = holds.New(ctx, clients, options.Namespace)
-	s.guard = &registration.Guard{Setup: s.Setup, Config: cfg, Metrics: s.metrics}
+	s.tracer = s.Inventory.Trace(ctx, cfg)
+	s.guard = &registration.Guard{Setup: s.Setup, Tracer: s.tracer, Config: cfg, Metrics: s.metrics}
 	s.fence = &registration.Fence{Setup: s.Setup}
 	mux := s.routes()
 
@@ -101,7 +103,9 @@ func (s *server) routes() *http.ServeMux {
 	mux := http.NewServeMux()
 	converters := conversion.NewConverters(s.Clients, s.Inventory.CRDs)
 	conversion.NewEndpoint(converters, s.metrics).Route(mux)
-	guard.New(guard.Setup{Clients: s.Clients, Inventory: s.Inventory, Config: s.config, Holds: s.holds, Events: s.events, Metrics: s.metrics}).Route(mux)
+	guard.New(guard.Setup{
+		Clients: s.Clients, Inventory: s.Inventory, Tracer: s.tracer, Config: s.config, Holds: s.holds, Events: s.events, Metrics: s.metrics,
+	}).Route(mux)
 	writeFence := &fence.Fence{Reader: s.Inventory.Reader(), Metrics: s.metrics, Converters: converters}
 	writeFence.Route(mux)
 	return mux

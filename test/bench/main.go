@@ -5,7 +5,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"runtime"
 	"slices"
 
@@ -31,7 +30,6 @@ func main() {
 	for _, section := range sections {
 		switch {
 		case os.Getenv(sectionVariable) == section.name:
-			harness.Run(session, exec.Command("ip", "link", "set", "lo", "up")).OK()
 			fmt.Printf("\n## %s (%d cores)\n\n", section.name, runtime.NumCPU())
 			section.run(harness.Start(session))
 			session.Exit(0)
@@ -50,9 +48,5 @@ func isolated(t harness.T, section string) {
 	harness.FindTools(t)
 	harness.PolicyController(t)
 	harness.Program(t, "crd-lifeguard")
-	cmd := exec.Command("unshare", "--map-root-user", "--net", os.Args[0])
-	cmd.Env = append(os.Environ(), sectionVariable+"="+section)
-	cmd.Stdout = os.Stdout
-	cmd.Stderr = os.Stderr
-	harness.Check(t, cmd.Run())
+	harness.Check(t, harness.Unless(harness.Isolate(t, sectionVariable+"="+section) == 0, "the section %s failed", section))
 }

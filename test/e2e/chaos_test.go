@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	chaosSteps = flag.Int("chaos-steps", 60, "how many random steps TestChaos takes")
+	chaosSteps = flag.Int("chaos-steps", 70, "how many random steps TestChaos takes")
 	chaosSeed  = flag.Uint64("chaos-seed", 1, "the seed of TestChaos")
 )
 
@@ -53,6 +53,7 @@ func TestChaos(t *testing.T) {
 	}
 	steps := []func() string{
 		x.installOrUpgrade, x.uninstall, x.uninstall, x.uninstall, x.uninstall, x.override, x.bystander,
+		x.upgradeAway, x.deleteManifest, x.deleteOwner,
 		x.create, x.write, x.write, x.remove, x.remove, x.remove, x.disturb, x.disturb, x.disturb,
 	}
 	x.installOrUpgrade()
@@ -65,7 +66,10 @@ func TestChaos(t *testing.T) {
 	}
 	x.abandonAll()
 	t.Logf("outcomes: %v", x.outcomes)
-	for _, outcome := range []string{"uninstall refused", "create done", "write done", "delete done", "written while adopted", "freed after a snapshot"} {
+	for _, outcome := range []string{
+		"uninstall refused", "upgrade refused", "manifest refused", "owner refused",
+		"create done", "write done", "delete done", "written while adopted", "freed after a snapshot",
+	} {
 		if x.outcomes[outcome] == 0 {
 			t.Errorf("the outcome %q never came up, so this run showed little", outcome)
 		}

@@ -76,13 +76,14 @@ func TestTheOperatorStaysUntilWhatItsHookDeletedIsGone(t *testing.T) {
 }
 
 func TestAFaultAfterTheHookDoesNotRefuseHalfway(t *testing.T) {
-	c, lifeguard := shared(t)
+	c := alone(t)
+	lifeguard := c.InstallLifeguard("")
 	s := newSituation(c, unique("halfway"))
 	release := s.install([]string{s.crd(), s.controller(), preDelete(configMap("hook"))}, s.widget("w", ""))
 	c.AwaitGuarded(s.name, s.name)
 	census := release.Census()
 	var reads atomic.Int32
-	lifeguard.Proxy.Inject(t, harness.On(http.MethodGet, s.name+"/deployments", func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+	lifeguard.Proxy.Inject(t, harness.On(http.MethodGet, "/deployments", func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		if reads.Add(1) == 1 {
 			forward.ServeHTTP(w, r)
 			return

@@ -93,7 +93,18 @@ func TestWhileLifeguardIsDownOnlyGuardedReleasesNotice(t *testing.T) {
 	lifeguard := c.InstallLifeguard(quickValues)
 	p3 := guardedPolicyController(c.Using(harness.Helm3), "--set", "hook=true")
 	p4 := guardedPolicyController(c, "--set", "hook=true")
+	owned := newPackages(c, "owned")
+	owner := owned.add("Version", "only", "")
+	owned.install(owner, "deployment")
+	unrelated := owned.add("Version", "unrelated", "")
+	upgraded, bundle := installOperator(newOperator(c.Using(harness.Helm3), "upgraded"))
 	wantEqual(t, 0, lifeguard.Stop())
+
+	c.Kubectl("delete", owner, "-n", owned.Name).Fails("failed calling webhook")
+	c.Kubectl("delete", unrelated, "deployment/controller-a", "-n", owned.Name).OK()
+	// An upgrade is not judged, but its CRD stays.
+	upgradeTo(upgraded, bundle.Without("crd").String()).OK()
+	c.Kubectl("get", "widgets."+upgraded.Name+".example/w", "-n", "default", "-o", "yaml").OK().Omits("deletionTimestamp")
 
 	for _, p := range []harness.Release{p3.Release, p4.Release} {
 		p.Helm("uninstall").Fails("failed calling webhook")

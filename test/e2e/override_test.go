@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
@@ -31,63 +29,6 @@ func TestTheOverrideAcceptsOnlyWhatItSaysAndWorksOnce(t *testing.T) {
 		if !c.CRD("widgets." + s.group).Terminating {
 			t.Fatal("the CRD was not deleted")
 		}
-	})
-}
-
-func TestACRDWithDependentsSurvivesAnUpgradeAndADeleteByHand(t *testing.T) {
-	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
-		s := newSituation(c, unique("dropped"))
-		release := s.install([]string{s.crd(), configMap("settings")}, s.widget("w", ""))
-		c.AwaitGuarded(s.name, s.name)
-		before := c.Stored(s.group, "widgets")
-		crd := "crd/widgets." + s.group
-		harness.Check(t, os.Remove(filepath.Join(release.Chart, "templates", "0.yaml")))
-		// Helm 3 goes on without the delete, and Helm 4 fails the upgrade.
-		if upgrade := release.Helm("upgrade"); !upgrade.Says("crd-lifeguard kept CRD widgets." + s.group) {
-			t.Fatalf("the upgrade said:\n%s", upgrade.Output)
-		}
-		c.Kubectl("delete", crd).Fails("would be erased: "+s.name+"/w", "kubectl annotate --overwrite "+crd+" crd-lifeguard.io/allow-delete=erase")
-		c.Kubectl("annotate", crd, "crd-lifeguard.io/allow-delete=true").OK()
-		c.Kubectl("delete", crd).Fails("would be erased")
-		wantEqual(t, before, c.Stored(s.group, "widgets"))
-
-		c.Kubectl("annotate", "--overwrite", crd, "crd-lifeguard.io/allow-delete=erase").OK()
-		c.Kubectl("delete", crd).OK()
-		c.AwaitEvent("widgets."+s.group, "Overridden", `User "admin"`)
-	})
-}
-
-func TestAChartsOwnObjectGoesWithItsCRDOnlyIfBothAreDropped(t *testing.T) {
-	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
-		s := newSituation(c, unique("own"))
-		release := s.install([]string{s.crd(), configMap("settings")}, s.widget("probe", ""))
-		crd := "crd/widgets." + s.group
-		own := s.widget("own", "")
-		c.Kubectl("delete", "widgets."+s.group, "probe", "-n", s.name).OK()
-		c.AwaitGuarded(s.name, s.name)
-		upgrade := func(manifests ...string) harness.Result {
-			release.Chart = chart(c, s.name, s.name, append(manifests, configMap("settings"))...).Chart
-			return release.Helm("upgrade")
-		}
-		wantKept := func(result harness.Result) {
-			t.Helper()
-			if !result.Says("crd-lifeguard kept CRD") || c.CRD("widgets."+s.group).Terminating {
-				t.Fatalf("the upgrade said:\n%s", result.Output)
-			}
-			upgrade(s.crd(), own).OK()
-		}
-		upgrade(s.crd(), own).OK()
-		c.Kubectl("delete", crd).Fails("would be erased: " + s.name + "/own")
-		wantKept(upgrade(shipped(s.crd()), own))
-
-		create(c, claim(s.name, "data", s.childOf("own")))
-		c.Kubectl("delete", crd).Fails("would be erased: " + s.name + "/own")
-		wantKept(upgrade(shipped(s.crd()), own))
-		c.Kubectl("get", "pvc/data", "widgets."+s.group+"/own", "-n", s.name, "-o", "yaml").OK().Omits("deletionTimestamp")
-
-		c.Kubectl("delete", "pvc/data", "-n", s.name).OK()
-		upgrade().Omits("crd-lifeguard")
-		c.AwaitGone(crd)
 	})
 }
 
@@ -153,6 +94,19 @@ func TestWarnModeRefusesNothing(t *testing.T) {
 		census.AwaitGone()
 		c.AwaitEvent("sh.helm.release.v1."+s.name+".v1", "WouldRefuse", `User "admin"`)
 	}
+
+	release, bundle := installOperator(newOperator(c, "upgraded"))
+	upgradeTo(release, bundle.Only("crd").String()).OK("would refuse to upgrade release")
+	c.AwaitGone("deployments", "-n", release.Namespace)
+
+	p := newPackages(c, "owned")
+	owner := p.add("Version", "only", "")
+	p.install(owner, "deployment")
+	c.Kubectl("delete", owner, "-n", p.Name).OK("would refuse to delete Version")
+
+	o := newOperator(c, "applied")
+	applyOperator(o, o.Bundle())
+	c.WithInput(o.Bundle().String()).Kubectl("delete", "-f", "-", "--wait=false", "--ignore-not-found").OK("would refuse to delete namespace", "would refuse to delete CRD")
 }
 
 func TestNamedGroupsNarrowBothRightsAndGuarding(t *testing.T) {

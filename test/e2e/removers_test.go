@@ -67,9 +67,10 @@ func TestACRDIsGuardedWhoeverInstalledIt(t *testing.T) {
 func TestTheGarbageCollectorCannotEraseObjectsWithTheirCRD(t *testing.T) {
 	c, _ := shared(t)
 	s := newSituation(c, unique("collected"))
-	create(c, clusterRole(s.name))
-	create(c, withMetadata(s.crd(), childOf(c, s.name, "clusterrole/"+s.name)), s.widget("w", ""))
-	c.Kubectl("delete", "clusterrole", s.name).OK()
+	// Lifeguard does not know this kind as an owner.
+	c.Kubectl("create", "priorityclass", s.name).OK()
+	create(c, withMetadata(s.crd(), childOf(c, s.name, "priorityclass/"+s.name)), s.widget("w", ""))
+	c.Kubectl("delete", "priorityclass", s.name).OK()
 	c.AwaitEvent("widgets."+s.group, "Refused", "Widget objects still depend on it")
 	// It tries again by itself.
 	c.Kubectl("delete", "widgets."+s.group, "w", "-n", s.name).OK()
@@ -91,8 +92,9 @@ func TestANamespaceIsGuardedWhoeverInstalledItsOperator(t *testing.T) {
 	c.Kubectl("annotate", "namespace", s.name, "crd-lifeguard.io/allow-delete=true").OK()
 	remove(s.name).OK()
 	c.Kubectl("annotate", "namespace", s.name, "crd-lifeguard.io/allow-delete-").OK()
-	// A person may always delete the workload. Then no operator runs there any more.
-	c.Kubectl("delete", "deployment/operator", "-n", s.name).OK()
+	// Outside a hold, a person may always delete the workload. Then no operator runs there any more.
+	c.Kubectl("delete", "deployment/operator", "-n", s.name).Fails("holds the parts of its operator")
+	c.Kubectl("delete", "deployment/operator", "-n", s.name, "--as=other", "--as-group=system:masters").OK()
 	remove(s.name).OK()
 }
 

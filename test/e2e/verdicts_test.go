@@ -204,41 +204,37 @@ var verdictCases = []struct {
 		setUp: func(s situation) harness.Release { return s.beside(s.controller(), s.widget("w", finalized)) }},
 }
 
-// The webhook and kubectl lifeguard check must agree on every case.
+// The webhook and kubectl lifeguard check must agree on every case. No rule depends on the version of
+// Helm, so the cases take turns.
 func TestVerdicts(t *testing.T) {
 	t.Parallel()
-	for _, tc := range verdictCases {
-		for _, helm := range helms {
-			if tc.configured != "" && helm != harness.Helm4 {
-				continue
+	for i, tc := range verdictCases {
+		t.Run(tc.name, func(t *testing.T) {
+			c, _ := shared(t)
+			name := tc.configured
+			if name == "" {
+				name = unique("case")
 			}
-			t.Run(tc.name+"/"+string(helm), func(t *testing.T) {
-				c, _ := shared(t)
-				name := tc.configured
-				if name == "" {
-					name = unique("case")
-				}
-				release := tc.setUp(newSituation(c.Using(helm), name))
-				if !tc.unguarded {
-					c.AwaitGuarded(name, name)
-				}
-				check := c.Plugin("check", name, "-n", name)
-				if tc.refusal != "" {
-					refusal := strings.ReplaceAll(tc.refusal, "NAME", name)
-					census := release.Census()
-					check.Fails(refusal)
-					release.Helm("uninstall").Fails(refusal)
-					census.Intact()
-					return
-				}
-				check.OK("allowed", tc.warning)
-				if tc.unguarded && c.IsGuarded(name, name) {
-					t.Fatal("the release is in the registration")
-				}
-				if uninstall := release.Helm("uninstall").OK(tc.warning); tc.warning == "" {
-					uninstall.Omits("Warning")
-				}
-			})
-		}
+			release := tc.setUp(newSituation(c.Using(helms[i%len(helms)]), name))
+			if !tc.unguarded {
+				c.AwaitGuarded(name, name)
+			}
+			check := c.Plugin("check", name, "-n", name)
+			if tc.refusal != "" {
+				refusal := strings.ReplaceAll(tc.refusal, "NAME", name)
+				census := release.Census()
+				check.Fails(refusal)
+				release.Helm("uninstall").Fails(refusal)
+				census.Intact()
+				return
+			}
+			check.OK("allowed", tc.warning)
+			if tc.unguarded && c.IsGuarded(name, name) {
+				t.Fatal("the release is in the registration")
+			}
+			if uninstall := release.Helm("uninstall").OK(tc.warning); tc.warning == "" {
+				uninstall.Omits("Warning")
+			}
+		})
 	}
 }

@@ -44,7 +44,7 @@ func (r Release) Override(value string) {
 	r.Cluster.Kubectl("annotate", "--overwrite", "secrets,configmaps", "-n", r.Namespace, "-l", "owner=helm,name="+r.Name, "crd-lifeguard.io/allow-delete="+value).OK()
 }
 
-// Census identifies the live objects of a release.
+// Census identifies the live objects of a release, or of any manifest.
 type Census struct {
 	release  Release
 	manifest string
@@ -57,9 +57,20 @@ type Census struct {
 // Census records the release's objects as they are now.
 func (r Release) Census() Census {
 	r.Cluster.Helper()
-	census := Census{release: r, manifest: r.Cluster.Helm("get", "manifest", r.Name, "-n", r.Namespace).OK().Stdout}
+	return newCensus(r, r.Cluster.Helm("get", "manifest", r.Name, "-n", r.Namespace).OK().Stdout)
+}
+
+// CensusOf records the objects of a manifest as they are now.
+func (c *Cluster) CensusOf(manifest string) Census {
+	c.Helper()
+	return newCensus(Release{Cluster: c}, manifest)
+}
+
+func newCensus(r Release, manifest string) Census {
+	r.Cluster.Helper()
+	census := Census{release: r, manifest: manifest}
 	census.UIDs = census.Now()
-	Check(r.Cluster, Unless(len(census.UIDs) > 0, "release %s has no objects", r.Name))
+	Check(r.Cluster, Unless(len(census.UIDs) > 0, "none of the objects exists"))
 	return census
 }
 
@@ -68,8 +79,12 @@ func (c Census) Now() map[string]string {
 	c.release.Cluster.Helper()
 	// The template's first half serves a list, and its second a single object.
 	const line = `{{.kind}}/{{.metadata.name}} {{.metadata.uid}}{{with .metadata.deletionTimestamp}}@{{.}}{{end}}{{"\n"}}`
-	listed := c.release.Cluster.WithInput(c.manifest).Kubectl("get", "-f", "-", "-n", c.release.Namespace, "--ignore-not-found",
-		"-o", "go-template={{if .items}}{{range .items}}"+line+"{{end}}{{else if .metadata.name}}"+line+"{{end}}").OK()
+	listed := c.release.Cluster.WithInput(c.manifest).Kubectl("get", "-f", "-", "--namespace="+c.release.Namespace, "--ignore-not-found",
+		"-o", "go-template={{if .items}}{{range .items}}"+line+"{{end}}{{else if .metadata.name}}"+line+"{{end}}")
+	// kubectl goes on past an object whose CRD is gone.
+	if !listed.Says("no matches for kind") {
+		listed.OK()
+	}
 	uids := map[string]string{}
 	for object := range strings.Lines(listed.Stdout) {
 		name, uid, _ := strings.Cut(strings.TrimSpace(object), " ")
@@ -90,7 +105,7 @@ func (c Census) filter(uids map[string]string) map[string]string {
 	return uids
 }
 
-// Intact requires that every object still has its UID, and that the release is deployed.
+// Intact requires that every object still has its UID, and that the release, if any, is deployed.
 func (c Census) Intact() {
 	t := c.release.Cluster
 	t.Helper()
@@ -98,7 +113,10 @@ func (c Census) Intact() {
 	if !maps.Equal(now, c.UIDs) {
 		lost := maps.Clone(c.UIDs)
 		maps.DeleteFunc(lost, func(name, uid string) bool { return now[name] == uid })
-		t.Fatalf("release %s lost %v", c.release.Name, lost)
+		t.Fatalf("these are lost: %v", lost)
+	}
+	if c.release.Name == "" {
+		return
 	}
 	if status := c.release.Status(); status != "deployed" {
 		t.Fatalf("release %s is %s, want deployed", c.release.Name, status)
@@ -113,5 +131,7 @@ func (c Census) AwaitGone() {
 		left := c.Now()
 		return Unless(len(left) == 0, "left: %v", left)
 	})
-	c.release.Helm("status").Fails("not found")
+	if c.release.Name != "" {
+		c.release.Helm("status").Fails("not found")
+	}
 }

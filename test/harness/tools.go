@@ -50,17 +50,43 @@ func FindTools(t T) Tools {
 // CondaTools also has the programs of a node.
 func CondaTools(t T) Tools {
 	t.Helper()
-	install := func(packages ...string) string {
-		return cached(t, "conda", strings.Join(packages, " "), func(dir string) {
-			say("Installing %s from conda-forge", strings.Join(packages, ", "))
-			Run(t, exec.Command("micromamba", append([]string{"create", "-q", "-y", "-p", dir, "--override-channels", "-c", "conda-forge"}, packages...)...)).OK()
-		})
-	}
 	return Tools{
-		Bin:    filepath.Join(install("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd", "kubernetes-helm=4"), "bin"),
-		Helm3:  filepath.Join(install("kubernetes-helm=3"), "bin", "helm"),
-		Helm39: filepath.Join(install("kubernetes-helm=3.9"), "bin", "helm"),
+		Bin:    filepath.Join(fromConda(t, "kubernetes-server=1.34", "kubernetes-client=1.34", "etcd", "kubernetes-helm=4"), "bin"),
+		Helm3:  filepath.Join(fromConda(t, "kubernetes-helm=3"), "bin", "helm"),
+		Helm39: filepath.Join(fromConda(t, "kubernetes-helm=3.9"), "bin", "helm"),
 	}
+}
+
+// fromConda installs packages once, and returns their prefix.
+func fromConda(t T, packages ...string) string {
+	t.Helper()
+	return cached(t, "conda", strings.Join(packages, " "), func(dir string) {
+		say("Installing %s from conda-forge", strings.Join(packages, ", "))
+		Run(t, exec.Command("micromamba", append([]string{"create", "-q", "-y", "-p", dir, "--override-channels", "-c", "conda-forge"}, packages...)...)).OK()
+	})
+}
+
+// GitOpsTools are the paths of Argo CD's and Flux's programs.
+type GitOpsTools struct {
+	ArgoCD, Redis string
+	// Flux is the folder with source-controller and kustomize-controller, and FluxCRDs that with their CRDs.
+	Flux, FluxCRDs string
+}
+
+// FindGitOpsTools gets them on first use: Argo CD from conda-forge, and Flux from its pinned module.
+func FindGitOpsTools(t T) GitOpsTools {
+	t.Helper()
+	bin := filepath.Join(fromConda(t, "argocd-cli=3.4.3", "redis-server"), "bin")
+	module := Path("test", "tools", "flux")
+	flux := cachedModule(t, module, func(dir string) {
+		say("Building Flux's controllers from source, once. On two cores this takes about 3 minutes.")
+		for _, controller := range []string{"github.com/fluxcd/source-controller", "github.com/fluxcd/kustomize-controller"} {
+			goIn(t, module, "build", "-trimpath", "-o", dir+"/", controller)
+			source := strings.TrimSpace(goIn(t, module, "list", "-m", "-f", "{{.Dir}}", controller).Stdout)
+			Check(t, os.CopyFS(filepath.Join(dir, "crds"), os.DirFS(filepath.Join(source, "config", "crd", "bases"))))
+		}
+	})
+	return GitOpsTools{ArgoCD: filepath.Join(bin, "argocd"), Redis: filepath.Join(bin, "redis-server"), Flux: flux, FluxCRDs: filepath.Join(flux, "crds")}
 }
 
 func builtTools(t T) Tools {

@@ -6,7 +6,6 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/operator"
@@ -51,11 +50,20 @@ func Adopted(crd *model.CRD) { crd.Adoption = &model.Adoption{ID: "id", Mode: mo
 func Terminating(crd *model.CRD) { crd.Terminating = true }
 
 // OfRelease makes Release the CRD's Owner.
-func OfRelease(crd *model.CRD) { crd.Owner = Release }
+func OfRelease(crd *model.CRD) { crd.Marks = Marks(Release) }
 
 // Operator is the running Deployment of Release.
 func Operator() model.Workload {
-	return model.Workload{Kind: "Deployment", Namespace: "system", Name: "operator", ServiceAccount: "operator", Owner: Release, Running: true}
+	return model.Workload{Kind: "Deployment", Namespace: "system", Name: "operator", ServiceAccount: "operator", Ties: model.Ties{UID: "operator", Marks: Marks(Release)}, Running: true}
+}
+
+// Marks name some Owners, and state no policy.
+func Marks(owners ...model.Owner) model.Marks {
+	var marks model.Marks
+	for _, owner := range owners {
+		marks = append(marks, model.Mark{Owner: owner})
+	}
+	return marks
 }
 
 // Writes is a rule that may update some resources of an API group.
@@ -68,13 +76,18 @@ func Controls() rbacv1.PolicyRule { return Writes(Group, "widgets", "widgets/sta
 
 // Rights grants rules to the Operator in one namespace, or in all for "".
 func Rights(namespace string, rules ...rbacv1.PolicyRule) operator.Rights {
+	return operator.NewRights(RBAC(namespace, rules...))
+}
+
+// RBAC is the role and the binding behind Rights.
+func RBAC(namespace string, rules ...rbacv1.PolicyRule) model.RBAC {
 	role := model.Role{NamespacedName: types.NamespacedName{Name: "role"}, Rules: operator.WriteRules(rules)}
 	binding := model.Binding{
-		Namespace: namespace,
-		RoleRef:   rbacv1.RoleRef{Kind: "ClusterRole", Name: "role"},
-		Subjects:  []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: "system", Name: "operator"}},
+		NamespacedName: types.NamespacedName{Namespace: namespace, Name: "binding"},
+		RoleRef:        rbacv1.RoleRef{Kind: "ClusterRole", Name: "role"},
+		Subjects:       []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: "system", Name: "operator"}},
 	}
-	return operator.NewRights([]model.Role{role}, []model.Binding{binding})
+	return model.RBAC{Roles: []model.Role{role}, Bindings: []model.Binding{binding}}
 }
 
 // Config is the default configuration, with corrections for Release.
@@ -88,7 +101,7 @@ func Config(corrections config.Release) *config.Config {
 
 // Widget returns an object in the namespace "shop", after the given changes.
 func Widget(name string, changes ...func(*model.Object)) model.Object {
-	object := model.Object{Namespace: "shop", Name: name, UID: types.UID(name)}
+	object := model.Object{Namespace: "shop", Name: name, Ties: model.Ties{UID: types.UID(name)}}
 	for _, change := range changes {
 		change(&object)
 	}
@@ -100,7 +113,7 @@ func Finalized(object *model.Object) { object.Finalizers = []string{Group + "/cl
 
 // MarkedBy gives an object an Owner.
 func MarkedBy(owner model.Owner) func(*model.Object) {
-	return func(object *model.Object) { object.Owner = owner }
+	return func(object *model.Object) { object.Marks = Marks(owner) }
 }
 
 // ChildOf gives an object an owner reference to "parent".
@@ -113,7 +126,6 @@ func ChildOf(apiVersion, kind string) func(*model.Object) {
 // Change returns a change of Release, after the given additions.
 func Change(additions ...func(*model.Change)) model.Change {
 	change := model.NewChange(Release)
-	change.DefaultNamespace = Release.Namespace
 	for _, add := range additions {
 		add(&change)
 	}
@@ -121,13 +133,13 @@ func Change(additions ...func(*model.Change)) model.Change {
 }
 
 // CRDGoes deletes the CRD.
-func CRDGoes(change *model.Change) { change.Add(CRD().Part()) }
+func CRDGoes(change *model.Change) { change.Add(CRD().Node()) }
 
 // ServiceGoes deletes the conversion Service.
-func ServiceGoes(change *model.Change) { change.Add(model.Service{NamespacedName: Service}.Part()) }
+func ServiceGoes(change *model.Change) { change.Add(model.Service{NamespacedName: Service}.Node()) }
 
 // OperatorGoes deletes the Operator.
-func OperatorGoes(change *model.Change) { change.Add(Operator().Part()) }
+func OperatorGoes(change *model.Change) { change.Add(Operator().Node()) }
 
 // NamespaceGoes deletes the Namespace of the widgets.
 func NamespaceGoes(change *model.Change) { change.Namespaces.Insert("shop") }
@@ -135,6 +147,6 @@ func NamespaceGoes(change *model.Change) { change.Namespaces.Insert("shop") }
 // DeletesByName lists a widget in the manifest.
 func DeletesByName(name string) func(*model.Change) {
 	return func(change *model.Change) {
-		change.ByName = sets.New(model.ObjectRef{GroupKind: CRD().GroupKind(), Namespace: "shop", Name: name})
+		change.ByName = model.Listed(model.ObjectRef{GroupKind: CRD().GroupKind(), Namespace: "shop", Name: name})
 	}
 }

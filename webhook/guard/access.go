@@ -55,9 +55,9 @@ func (g *Guard) readerOf(ctx context.Context, r *webhook.Request, v *verdict.Ver
 	return reader
 }
 
-// mayDelete reports whether the user might delete an object of one of Kubernetes' own kinds.
+// mayDelete reports whether the user might delete an object.
 func (g *Guard) mayDelete(ctx context.Context, r *webhook.Request, object model.ObjectRef) bool {
-	resource := object.GuessResource()
+	resource := model.NewKinds(g.Inventory.CRDs.All()).Resource(object)
 	attributes := authorizationv1.ResourceAttributes{Verb: "delete", Group: resource.Group, Resource: resource.Resource, Namespace: object.Namespace, Name: object.Name}
 	if object.GroupKind == model.NamespaceKind {
 		// The API server authorizes a request to a Namespace within that namespace.

@@ -3,8 +3,6 @@ package guard
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
@@ -22,10 +20,6 @@ func (g *Guard) expect(u *uninstall, others []model.Owner) holds.Entry {
 		return holds.ExpectAnything(u.subject)
 	}
 	registered, _ := g.Inventory.Guard.Get(names.Product)
-	custom := map[schema.GroupKind]schema.GroupResource{}
-	for _, crd := range g.Inventory.CRDs.All() {
-		custom[crd.GroupKind()] = crd.Readable().GroupResource()
-	}
 	return holds.Expect(holds.Write{
 		Subject: u.subject, Stored: u.after, Record: u.Record, Contents: u.Contents,
 		Registered: slices.DeleteFunc(append([]model.Owner{u.subject.Release}, others...), func(id model.Owner) bool {
@@ -34,11 +28,6 @@ func (g *Guard) expect(u *uninstall, others []model.Owner) holds.Entry {
 		ReachesWebhook: func(hook helm.Hook) bool {
 			return slices.Contains(namespacedHookKinds, hook.Kind) && registration.CoversHooksIn(registered, hook.Namespace)
 		},
-		ResourceOf: func(object model.ObjectRef) schema.GroupResource {
-			if resource, found := custom[object.GroupKind]; found {
-				return resource
-			}
-			return object.GuessResource()
-		},
+		ResourceOf: model.NewKinds(g.Inventory.CRDs.All()).Resource,
 	})
 }

@@ -24,6 +24,7 @@ import (
 type Setup struct {
 	Clients   *kube.Clients
 	Inventory *cluster.Inventory
+	Tracer    *cluster.Tracer
 	Config    *config.Config
 	Holds     *holds.Holds
 	Events    record.EventRecorder
@@ -45,14 +46,17 @@ func New(setup Setup) *Guard { return &Guard{Setup: setup, decoding: make(chan s
 // read: a review names its user, so a forged one could place a hold on anyone.
 func (g *Guard) Route(mux *http.ServeMux) {
 	for name, admit := range map[registration.Webhook]webhook.Admit{
-		registration.Records:      g.admitUninstall,
-		registration.OtherRecords: g.admitOtherUninstall,
-		registration.Purges:       g.admitPurge,
-		registration.Upgrades:     g.admitUpgrade,
-		registration.Objects:      g.admitDelete,
-		registration.CRDs:         g.admitCRD,
-		registration.Hooks:        g.admitHook,
-		registration.Namespaces:   g.admitNamespace,
+		registration.Records:       g.admitUninstall,
+		registration.OtherRecords:  g.admitOtherUninstall,
+		registration.Purges:        g.admitPurge,
+		registration.Upgrades:      g.admitUpgrade,
+		registration.Objects:       g.admitDelete,
+		registration.CRDs:          g.admitCRD,
+		registration.Hooks:         g.admitHook,
+		registration.Namespaces:    g.admitOwner(byNamespaceDelete),
+		registration.Owners:        g.admitOwner(byOwnerDelete),
+		registration.ClaimedOwners: g.admitOwner(byOwnerDelete),
+		registration.Parts:         g.admitPart,
 	} {
 		handler := webhook.Handler(string(name), g.Metrics, admit)
 		mux.HandleFunc("POST "+name.Path("{uid}"), func(w http.ResponseWriter, r *http.Request) {
@@ -66,10 +70,9 @@ func (g *Guard) Route(mux *http.ServeMux) {
 	}
 }
 
-// newJudge returns a judge, and the context that ends when its verdict is due.
-func (g *Guard) newJudge(ctx context.Context, r *webhook.Request) (*pipeline.Judge, context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithTimeout(ctx, g.Config.VerdictTimeout.Value())
+// newJudge returns a judge whose verdict is due when ctx ends.
+func (g *Guard) newJudge(ctx context.Context, r *webhook.Request) *pipeline.Judge {
 	judge := pipeline.NewJudge(ctx, g.Inventory.Reader(), g.Config)
 	judge.AwaitsDeletions = g.Config.Mode == config.Enforce && !webhook.IsDryRun(r)
-	return judge, ctx, cancel
+	return judge
 }

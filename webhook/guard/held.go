@@ -22,7 +22,8 @@ type helmRequest struct {
 	dryRun  bool
 }
 
-// readHelmRequest returns an error if it cannot tell whether the request is under a hold.
+// readHelmRequest returns an error if it cannot tell whether the request is under a hold. The request
+// beside it then has no entries, or is nil.
 func (g *Guard) readHelmRequest(ctx context.Context, r *webhook.Request, action holds.Action, raw []byte) (*helmRequest, error) {
 	object, err := webhook.MetadataOf(raw)
 	if err != nil {
@@ -37,7 +38,7 @@ func (g *Guard) readHelmRequest(ctx context.Context, r *webhook.Request, action 
 	}
 	request.entries, err = g.Holds.Current(ctx)
 	if err != nil {
-		return nil, errors.New("cannot tell whether an uninstall is on hold: " + kube.Cause(err))
+		return request, errors.New("cannot tell whether an uninstall is on hold: " + kube.Cause(err))
 	}
 	return request, nil
 }

@@ -7,10 +7,9 @@ import (
 	"log/slog"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
@@ -81,7 +80,8 @@ func (g *Guard) admitOtherUninstall(ctx context.Context, r *webhook.Request) web
 		if u.unreadable != nil || g.Config.For(u.subject.Release).Ignore {
 			return false
 		}
-		return impact.MightHarm(sets.New(u.Contents.Deleted...), g.Inventory.Cluster(g.Config), g.Inventory.Services.All())
+		lineage := g.Tracer.Lineage()
+		return lineage == nil || lineage.MightHarm(u.Contents.Deleted)
 	})
 }
 
@@ -95,8 +95,13 @@ func (g *Guard) admitRecord(ctx context.Context, r *webhook.Request, concernsUs 
 		return webhook.Answer{}
 	}
 	// One deadline for all that comes before the answer, which leaves time to put a hold in force.
-	judge, judging, cancel := g.newJudge(ctx, r)
+	judging, cancel := context.WithTimeout(ctx, g.Config.VerdictTimeout.Value())
 	defer cancel()
+	judge := g.newJudge(judging, r)
+	judge.Inherited = func(uids []types.UID) string {
+		entries, _ := g.Holds.Current(judging) // Without them, the uninstall is judged on its own.
+		return entries.Inherited(r.UserInfo.Username, uids)
+	}
 	judge.MayDelete = func(ctx context.Context, object model.ObjectRef) bool { return g.mayDelete(ctx, r, object) }
 	u := g.readUninstall(judging, r, before, after)
 	u.verdictBy, _ = judging.Deadline()
@@ -135,7 +140,7 @@ func (g *Guard) open(ctx context.Context, u *uninstall, giveVerdict func() *verd
 		return g.joinPass(ctx, u, v)
 	}
 	if !v.Refused() {
-		if err := g.Holds.Pass(ctx, u.pass(v), u.passBy()); err != nil {
+		if err := g.pass(ctx, u, v); err != nil {
 			// Without its pass the uninstall would be refused halfway, so it is refused whole.
 			v.Fail(verdict.CannotPass, kube.Unobserved(err))
 		}
@@ -159,14 +164,28 @@ func (g *Guard) followsRefusal(ctx context.Context, u *uninstall) bool {
 	return err != nil || entries.AwaitsPurge(u.subject)
 }
 
-func (u *uninstall) pass(v *verdict.Verdict) holds.Pass {
-	return holds.Pass{Subject: u.subject, AllowedUIDs: v.AllowedUIDs, InHook: u.StartsHook, Harmless: len(v.Findings) == 0}
+// pass lets Helm delete what was judged and, once the hooks are done, lets controllers delete what goes along.
+func (g *Guard) pass(ctx context.Context, u *uninstall, v *verdict.Verdict) error {
+	pass := holds.Pass{Subject: u.subject, InHook: u.StartsHook, Harmless: len(v.Findings) == 0}
+	takesAlong := false
+	for _, node := range v.Sorted() {
+		if !node.IsWorkload() && node.GroupKind != model.ServiceKind {
+			pass.AllowedUIDs = append(pass.AllowedUIDs, node.UID)
+		}
+		takesAlong = takesAlong || !v.ByName.Has(node.ObjectRef)
+	}
+	if takesAlong && !u.StartsHook {
+		if err := g.Holds.Cascade(ctx, cascadeOf(u.subject.User, u.after.Ref(), v), u.passBy()); err != nil {
+			return err
+		}
+	}
+	return g.Holds.Pass(ctx, pass, u.passBy())
 }
 
 // renewPass extends the pass of an attempt that was allowed at an earlier write. A hook has run already,
 // so no failure may refuse now.
 func (g *Guard) renewPass(ctx context.Context, u *uninstall, v *verdict.Verdict) {
-	if err := g.Holds.Pass(ctx, u.pass(v), u.passBy()); err != nil {
+	if err := g.pass(ctx, u, v); err != nil {
 		slog.Warn("could not renew a pass", "release", u.subject.Release.String(), "error", err)
 	}
 }
@@ -175,7 +194,7 @@ func (g *Guard) renewPass(ctx context.Context, u *uninstall, v *verdict.Verdict)
 func (g *Guard) afterHook(ctx context.Context, u *uninstall, v *verdict.Verdict) webhook.Answer {
 	g.renewPass(ctx, u, v)
 	if !v.Has(model.Present) {
-		return webhook.Answer{}
+		return webhook.Answer{Warnings: v.LeftoverNotes()}
 	}
 	heading := names.Product + " allowed the uninstall of " + u.subject.Release.Title() + " before its hooks ran. These are left after them:"
 	return webhook.Answer{Warnings: headed(heading, v.Remaining(g.readerOf(ctx, u.request, v)))}

@@ -1,5 +1,5 @@
-// Package holds makes a verdict stand for a whole run of Helm. Helm ignores a refusal and sends the
-// rest of its requests, so a hold refuses each of those, and a pass lets each of them through.
+// Package holds makes a verdict stand for a whole removal. Helm, kubectl and Flux ignore a refusal and send
+// the rest of their requests, so a hold refuses each of those, and a pass lets each of them through.
 package holds
 
 import (
@@ -34,9 +34,13 @@ const (
 	Passed
 	// Upgrading notes the CRDs that an upgrade drops together with the release's own objects.
 	Upgrading
+	// PartsHeld keeps an operator's parts from a user whose deletion of the Target was refused.
+	PartsHeld
+	// Cascading lets controllers delete all that goes with a Target whose deletion was allowed.
+	Cascading
 )
 
-// Subject is whom an entry binds: one user, working on one release.
+// Subject is whom an entry binds: one user, working on one release or, with a Target, on none.
 type Subject struct {
 	Release model.Owner `json:"release"`
 	User    string      `json:"user"`
@@ -90,6 +94,14 @@ type Entry struct {
 
 	// DroppedUIDs are the CRDs of an upgrade.
 	DroppedUIDs []types.UID `json:"drops,omitempty"`
+
+	// The rest is new in format 2, which is that of the entries with a Target.
+	Target Target `json:"target,omitzero"`
+	// Parts have an objectKey for each part that is held, and Releases are those that the parts name.
+	Parts    []string `json:"parts,omitempty"`
+	Releases []string `json:"releases,omitempty"`
+	// Override is the annotation's value that allowed a cascade.
+	Override string `json:"override,omitempty"`
 }
 
 // Awaited is an object that a hold protects.
@@ -105,15 +117,25 @@ type Awaited struct {
 func objectKey(namespace, kind, name string) string { return namespace + "/" + kind + "/" + name }
 
 func (e Entry) key() string {
-	if e.Phase == Upgrading {
+	digest := sha256.Sum256([]byte(e.Target.Group + "/" + refKey(e.Target.Ref()) + "\x00" + e.User))
+	switch e.Phase {
+	case Upgrading:
 		return e.Key() + ".upgrade"
+	case PartsHeld:
+		return fmt.Sprintf("v2.%x%s", digest[:12], partsSuffix)
+	case Cascading:
+		return fmt.Sprintf("v2.%x%s", digest[:12], cascadeSuffix)
+	default:
+		return e.Key()
 	}
-	return e.Key()
 }
 
+// isHold reports whether the entry refuses the requests of an uninstall.
 func (e Entry) isHold() bool { return e.Phase == Pending || e.Phase == Held }
 
-func (e Entry) inPolicy() bool { return e.isHold() && (e.ObjectsInPolicy || e.HooksInPolicy) }
+func (e Entry) inPolicy() bool {
+	return (e.isHold() || e.Phase == PartsHeld) && (e.ObjectsInPolicy || e.HooksInPolicy)
+}
 
 // settled reports whether a hold has seen every hook and every delete that it waits for.
 func (e Entry) settled() bool {
@@ -135,6 +157,10 @@ func (e Entry) inUse(now time.Time) bool {
 
 // Reason is the message with which a hold refuses a request.
 func (e Entry) Reason() string {
+	if ref := e.Target.Ref(); e.Phase == PartsHeld {
+		return "refused to delete " + ref.Title() + ", and holds the parts of its operator for a minute after your last attempt. " +
+			"For the reason, run: " + text.In(ref.Namespace, "kubectl", "lifeguard", "check", ref.Argument())
+	}
 	return "refused the uninstall of release " + e.Release.String() + ", and holds its objects until Helm has ended. " +
 		"If it has, try again. For the reason, run: " + text.In(e.Release.Namespace, "kubectl", "lifeguard", "check", e.Release.Name)
 }

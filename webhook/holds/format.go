@@ -3,12 +3,19 @@ package holds
 import (
 	"encoding/json"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
-// stored is an entry in the ConfigMap, in format 1. The format is the start of its key.
+// In format 2, the end of a key gives the phase.
+const (
+	partsSuffix   = ".parts"
+	cascadeSuffix = ".cascade"
+)
+
+// stored is an entry in the ConfigMap. The format is the start of its key.
 type stored struct {
 	Entry
 	Held   bool `json:"held,omitempty"`
@@ -26,9 +33,14 @@ func decodeEntry(key, value string) (Entry, bool) {
 	if json.Unmarshal([]byte(value), &s) != nil {
 		return Entry{}, false
 	}
-	// Format 1 knows no other kind of owner.
-	s.Release.Kind = model.HelmRelease
+	if s.Release.Name != "" {
+		s.Release.Kind = model.ReleaseOwner
+	}
 	switch {
+	case strings.HasSuffix(key, partsSuffix):
+		s.Phase = PartsHeld
+	case strings.HasSuffix(key, cascadeSuffix):
+		s.Phase = Cascading
 	case s.Held && s.Judged:
 		s.Phase = Held
 	case s.Held:

@@ -109,18 +109,28 @@ func (h *Holds) Pass(ctx context.Context, pass Pass, deadline time.Time) error {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	h.editLocal(func(local Entries) { delete(local, pass.Key()) })
-	wasInPolicy := false
+	var lifted []string
 	return kube.RetryUntilDone(ctx, func() error {
 		err := h.store.edit(ctx, func(all Entries) error {
-			wasInPolicy = wasInPolicy || all[pass.Key()].inPolicy()
+			lifted = append(lifted, h.inTheWay(all, pass.Subject)...)
 			all.pass(pass, time.Now())
 			return nil
 		})
-		if err != nil || !wasInPolicy && !h.policy.mayEnforce(pass.Key()) {
+		if err != nil {
 			return err
 		}
-		return h.policy.enforce(ctx, pass.Key(), false)
+		return h.policy.release(ctx, lifted)
 	})
+}
+
+// inTheWay ends a user's holds on the parts of a release. It returns the keys under which the admission
+// policy may refuse that user's requests to the release.
+func (h *Holds) inTheWay(all Entries, subject Subject) []string {
+	keys := all.liftParts(subject)
+	if all[subject.Key()].inPolicy() || h.policy.mayEnforce(subject.Key()) {
+		keys = append(keys, subject.Key())
+	}
+	return keys
 }
 
 // RenewPass notes that an allowed uninstall is still at work, if the subject has one.
@@ -152,16 +162,16 @@ func (h *Holds) Upgrade(ctx context.Context, upgrade Upgrade) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	h.editLocal(func(local Entries) { local.upgrade(upgrade, time.Now()) })
-	wasInPolicy := false
+	var lifted []string
 	err := h.store.edit(ctx, func(all Entries) error {
-		wasInPolicy = all[upgrade.Key()].inPolicy()
+		lifted = h.inTheWay(all, upgrade.Subject)
 		all.upgrade(upgrade, time.Now())
 		return nil
 	})
-	if err != nil || !wasInPolicy && !h.policy.mayEnforce(upgrade.Key()) {
+	if err != nil {
 		return err
 	}
-	return h.policy.enforce(ctx, upgrade.Key(), false)
+	return h.policy.release(ctx, lifted)
 }
 
 // Run drops lapsed entries and keeps the admission policy current, until ctx ends. It runs on the

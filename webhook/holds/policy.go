@@ -130,6 +130,16 @@ func (p *policy) enforce(ctx context.Context, key string, required bool) error {
 	return nil
 }
 
+// release returns once the API servers have let go of what the store no longer has under some keys.
+func (p *policy) release(ctx context.Context, keys []string) error {
+	for _, key := range keys {
+		if err := p.enforce(ctx, key, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // canaryShows reports whether the policy in force has a stamp under key, or none for "".
 func (p *policy) canaryShows(ctx context.Context, key, stamp string) bool {
 	canaries := p.clients.AdmissionregistrationV1().ValidatingWebhookConfigurations()

@@ -72,16 +72,13 @@ func deny(user, condition, message string) registrationv1.Validation {
 func rules(holds []Entry) []registrationv1.NamedRuleWithOperations {
 	all := []registrationv1.RuleWithOperations{match.Rule([]string{registrationv1.GroupName},
 		[]string{"validatingwebhookconfigurations", "mutatingwebhookconfigurations"}, registrationv1.Delete)}
-	byGroup := map[string]sets.Set[string]{}
+	resources := sets.New[schema.GroupResource]()
 	for _, hold := range holds {
 		for _, name := range hold.Resources {
-			resource := schema.ParseGroupResource(name)
-			byGroup[resource.Group] = byGroup[resource.Group].Clone().Insert(resource.Resource)
+			resources.Insert(schema.ParseGroupResource(name))
 		}
 	}
-	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
-		all = append(all, match.Rule([]string{group}, sets.List(byGroup[group]), registrationv1.Delete))
-	}
+	all = append(all, match.DeleteRules(resources)...)
 	if slices.ContainsFunc(holds, func(hold Entry) bool { return hold.HooksInPolicy }) {
 		all = append(all, match.Rule(match.Everything, match.Everything, registrationv1.Create))
 	}

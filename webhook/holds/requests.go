@@ -130,7 +130,7 @@ func (e *Entry) refusePurge(r Request) bool {
 // AwaitsPurge reports whether a refused uninstall of the subject's may be past its deletes.
 func (all Entries) AwaitsPurge(subject Subject) bool { return all[subject.Key()].Purges > 0 }
 
-// Allows reports whether a pass of the user's covers a CRD or a Namespace.
+// Allows reports whether a pass lets the user delete an object.
 func (all Entries) Allows(user string, uid types.UID) bool {
 	for _, entry := range all {
 		if entry.Phase == Passed && !entry.InHook && entry.User == user && slices.Contains(entry.AllowedUIDs, uid) {
@@ -138,6 +138,12 @@ func (all Entries) Allows(user string, uid types.UID) bool {
 		}
 	}
 	return false
+}
+
+// Uninstalls reports whether the subject's uninstall has had its verdict, and may still be deleting.
+func (all Entries) Uninstalls(subject Subject) bool {
+	entry := all[subject.Key()]
+	return entry.Phase == Passed || entry.isHold() && len(entry.Objects) > 0
 }
 
 // Drops reports whether an upgrade of the user's drops a CRD with the release's own objects.

@@ -1,6 +1,7 @@
 package holds
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,11 +40,24 @@ func (all Entries) begin(hold Entry, now time.Time) error {
 	}
 	hold.Until = now.Add(patience)
 
+	fits, err := all.roomFor(hold)
+	if err != nil {
+		return err
+	}
+	if !fits {
+		hold = hold.uncounted()
+	}
+	all[hold.Key()] = hold
+	return nil
+}
+
+// roomFor reports whether the names in a hold fit. It is an error if its namespace may have no more holds.
+func (all Entries) roomFor(hold Entry) (bool, error) {
 	holds := 1
 	namespaceBytes := hold.nameBytes()
 	allBytes := hold.nameBytes()
 	for key, other := range all {
-		if key == hold.Key() || !other.isHold() {
+		if key == hold.key() || !other.isHold() && other.Phase != PartsHeld {
 			continue
 		}
 		allBytes += other.nameBytes()
@@ -53,21 +67,19 @@ func (all Entries) begin(hold Entry, now time.Time) error {
 		}
 	}
 	if holds > maxPerNamespace {
-		return fmt.Errorf("over %d uninstalls in namespace %s are on hold", maxPerNamespace, hold.RecordNamespace)
+		return false, fmt.Errorf("over %d removals in namespace %s are on hold", maxPerNamespace, cmp.Or(hold.RecordNamespace, "none"))
 	}
-	if hold.nameBytes() > maxNameBytes || namespaceBytes > maxNameBytesPerNamespace || allBytes > maxNameBytesInAll {
-		hold = hold.uncounted()
-	}
-	all[hold.Key()] = hold
-	return nil
+	return hold.nameBytes() <= maxNameBytes && namespaceBytes <= maxNameBytesPerNamespace && allBytes <= maxNameBytesInAll, nil
 }
 
-// nameBytes is about what a hold's objects take up in the ConfigMap.
+// bytesPerName is about what a name takes up in the ConfigMap, beyond its length.
+const bytesPerName = 24
+
+// nameBytes is about what a hold's objects take up there.
 func (e Entry) nameBytes() int {
-	const perObject = 24
 	total := 0
-	for _, name := range slices.AppendSeq(slices.Clone(e.Resources), maps.Keys(e.Objects)) {
-		total += len(name) + perObject
+	for _, name := range slices.AppendSeq(slices.Concat(e.Resources, e.Parts), maps.Keys(e.Objects)) {
+		total += len(name) + bytesPerName
 	}
 	return total
 }
@@ -138,7 +150,7 @@ type Upgrade struct {
 // upgrade ends the subject's pass, and lets a hold go of what the upgrade needs.
 func (all Entries) upgrade(u Upgrade, now time.Time) {
 	for key, entry := range all {
-		if entry.User != u.User || entry.RecordNamespace != u.RecordNamespace || entry.Release.Name != u.Release.Name {
+		if !entry.Release.Exists() || entry.User != u.User || entry.RecordNamespace != u.RecordNamespace || entry.Release.Name != u.Release.Name {
 			continue
 		}
 		if remains, ok := entry.afterUpgrade(u.Contents, now); ok {

@@ -264,7 +264,7 @@ func TestNoNamespaceFillsTheStore(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if err := place("tenant", maxPerNamespace); err == nil || !strings.Contains(err.Error(), "over 32 uninstalls in namespace tenant") {
+	if err := place("tenant", maxPerNamespace); err == nil || !strings.Contains(err.Error(), "over 32 removals in namespace tenant") {
 		t.Errorf("got %v", err)
 	}
 	if err := place("other", 0); err != nil || len(all) != maxPerNamespace+1 {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/argocd"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 )
 
@@ -37,6 +38,12 @@ func List(items []string) string {
 	return "[" + strings.Join(quoted, ",") + "]"
 }
 
+// Among is true if an expression gives one of some words, which have no spaces. A search in one string is
+// cheaper than a list, which CEL builds anew for each request.
+func Among(expression string, words []string) string {
+	return fmt.Sprintf(`%s.contains(" "+%s+" ")`, String(" "+strings.Join(words, " ")+" "), expression)
+}
+
 // Metadata reads a text field of the metadata, and gives "" where there is none.
 func (o Object) Metadata(field string) string {
 	return fmt.Sprintf(`(%[1]s == null ? "" : %[1]s.?metadata.?%s.orValue(""))`, o, field)
@@ -56,6 +63,11 @@ func (o Object) Annotation(key string) string { return o.Metadata("annotations[?
 // Release reads the release that Helm's annotations name, as "namespace/name".
 func (o Object) Release() string {
 	return o.Annotation(helm.NamespaceAnnotation) + `+"/"+` + o.Annotation(helm.NameAnnotation)
+}
+
+// Application reads the Application that Argo CD's annotation names, or else its label.
+func (o Object) Application() string {
+	return fmt.Sprintf(`(%[1]s == "" ? %[2]s : %[1]s.split(":", 2)[0])`, o.Annotation(argocd.TrackingAnnotation), o.Label(argocd.TrackingLabel))
 }
 
 // IsDeleteHook is true for the object of a pre-delete or post-delete hook.

@@ -1,6 +1,13 @@
 package match
 
-import registrationv1 "k8s.io/api/admissionregistration/v1"
+import (
+	"maps"
+	"slices"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
 
 // Everything is the wildcard of a rule.
 var Everything = []string{"*"}
@@ -12,4 +19,17 @@ func Rule(groups, resources []string, operations ...registrationv1.OperationType
 		Operations: operations,
 		Rule:       registrationv1.Rule{APIGroups: groups, APIVersions: Everything, Resources: resources, Scope: new(registrationv1.AllScopes)},
 	}
+}
+
+// DeleteRules builds a rule for each API group of some resources.
+func DeleteRules(resources sets.Set[schema.GroupResource]) []registrationv1.RuleWithOperations {
+	byGroup := map[string][]string{}
+	for resource := range resources {
+		byGroup[resource.Group] = append(byGroup[resource.Group], resource.Resource)
+	}
+	var rules []registrationv1.RuleWithOperations
+	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
+		rules = append(rules, Rule([]string{group}, slices.Sorted(slices.Values(byGroup[group])), registrationv1.Delete))
+	}
+	return rules
 }

@@ -16,14 +16,17 @@ type Webhook string
 
 // The guard's webhooks, each named after what it sees.
 const (
-	Records      Webhook = "records"
-	OtherRecords Webhook = "other-records"
-	Purges       Webhook = "purges"
-	Upgrades     Webhook = "upgrades"
-	Objects      Webhook = "objects"
-	CRDs         Webhook = "crds"
-	Hooks        Webhook = "hooks"
-	Namespaces   Webhook = "namespaces"
+	Records       Webhook = "records"
+	OtherRecords  Webhook = "other-records"
+	Purges        Webhook = "purges"
+	Upgrades      Webhook = "upgrades"
+	Objects       Webhook = "objects"
+	CRDs          Webhook = "crds"
+	Hooks         Webhook = "hooks"
+	Namespaces    Webhook = "namespaces"
+	Owners        Webhook = "owners"
+	ClaimedOwners Webhook = "claimed-owners"
+	Parts         Webhook = "parts"
 )
 
 // Path is where the webhook is served for the registration of a UID.
@@ -37,9 +40,5 @@ const (
 	ProbeAnswer = "is fencing with rules "
 )
 
-const (
-	// UpgradeReading is how long an upgrade waits for its record to be read.
-	UpgradeReading = 2 * time.Second
-	// holdMargin is the part of a webhook's time-out that is kept for putting a hold in force.
-	holdMargin = holds.Timeout + time.Second
-)
+// holdMargin is the part of a webhook's time-out that is kept for putting a hold in force.
+const holdMargin = holds.Timeout + time.Second

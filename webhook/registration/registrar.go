@@ -12,11 +12,9 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/adoption"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/metrics"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
 )
 
 // Setup is what both registrations are made from.
@@ -32,6 +30,7 @@ type Setup struct {
 // Guard is the guard's registration.
 type Guard struct {
 	Setup
+	Tracer  *cluster.Tracer
 	Config  *config.Config
 	Metrics *metrics.Metrics
 }
@@ -40,7 +39,7 @@ type Guard struct {
 // registration: deleting that switches the guard off for good.
 func (g *Guard) Run(ctx context.Context, onTrustChange func(func(string))) {
 	registering := kube.NewLoop("registration")
-	g.Inventory.OnChange(registering.Enqueue)
+	g.Tracer.OnChange(registering.Enqueue)
 	g.Inventory.Guard.OnChange(registering.Enqueue)
 	onTrustChange(registering.Enqueue)
 	registering.Enqueue("")
@@ -59,11 +58,12 @@ func (g *Guard) Run(ctx context.Context, onTrustChange func(func(string))) {
 func (g *Guard) register(ctx context.Context, _ string) (time.Duration, error) {
 	cached, found := g.Inventory.Guard.Get(names.Product)
 	to := g.Endpoint()
-	if !found || len(to.CABundle) == 0 {
+	lineage := g.Tracer.Lineage()
+	if !found || len(to.CABundle) == 0 || lineage == nil {
 		return 0, nil
 	}
-	guarded := impact.FindGuarded(g.Inventory.Cluster(g.Config), g.Inventory.Services.All(), owner.Of(cached))
-	g.Metrics.GuardedReleases.Set(float64(len(guarded.Owners)))
+	guarded := lineage.Guarded()
+	g.Metrics.GuardedReleases.Set(float64(len(guarded.Releases)))
 	if equality.Semantic.DeepEqual(cached.Webhooks, guardEntries(guarded, g.Config, to, cached.UID)) {
 		return 0, nil
 	}

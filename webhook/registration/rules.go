@@ -30,15 +30,23 @@ var builtInControllers = []string{
 	"persistent-volume-binder", "endpoint-controller", "endpointslice-controller",
 }
 
-// unlessKubernetes is a condition that also exempts Kubernetes' own users. It is one and not two, because
-// the API server evaluates every condition.
-func unlessKubernetes(name, expression string) []registrationv1.MatchCondition {
+// kubernetesUsers are those controllers, and Kubernetes' other components.
+var kubernetesUsers = func() []string {
 	users := []string{"system:kube-controller-manager", "system:kube-scheduler", "system:apiserver"}
 	for _, controller := range builtInControllers {
 		users = append(users, "system:serviceaccount:kube-system:"+controller)
 	}
+	return users
+}()
+
+// IsKubernetes reports whether a user is one of Kubernetes' own components.
+func IsKubernetes(user string) bool { return slices.Contains(kubernetesUsers, user) }
+
+// unlessKubernetes is a condition that also exempts Kubernetes' own users. It is one and not two, because
+// the API server evaluates every condition.
+func unlessKubernetes(name, expression string) []registrationv1.MatchCondition {
 	return []registrationv1.MatchCondition{condition(name, fmt.Sprintf(
-		`%s && !(%[2]s in %s) && !%[2]s.startsWith("system:node:")`, expression, match.User, match.List(users)))}
+		`%s && !(%[2]s in %s) && !%[2]s.startsWith("system:node:")`, expression, match.User, match.List(kubernetesUsers)))}
 }
 
 // releaseChunk is how many releases one webhook lists. It keeps each expression far below the API server's limit of 100,000 characters.
@@ -54,11 +62,13 @@ type guardRules struct {
 
 func guardEntries(guarded impact.Guarded, cfg *config.Config, to adoption.Endpoint, uid types.UID) []registrationv1.ValidatingWebhook {
 	rules := guardRules{config: cfg, to: to, uid: uid}
-	entries := slices.Concat(rules.forRecords(guarded.Owners), rules.forObjects(guarded.Owners), rules.forCRDs(), rules.forHooks(guarded.Namespaces), rules.forNamespaces(guarded.OperatorNamespaces))
+	entries := slices.Concat(
+		rules.forRecords(guarded.Releases), rules.forUpgrades(slices.Concat(guarded.Releases, guarded.ClaimedReleases)),
+		rules.forObjects(guarded.Releases), rules.forCRDs(), rules.forHooks(guarded.Namespaces), rules.forNamespaces(guarded.OperatorNamespaces),
+		rules.forOwners(guarded), rules.forParts(guarded),
+	)
 	if cfg.Mode == config.Warn {
-		for i := range entries {
-			entries[i].FailurePolicy = new(registrationv1.Ignore)
-		}
+		return failOpen(entries)
 	}
 	return entries
 }
@@ -67,11 +77,14 @@ func (g guardRules) entry(name Webhook, rules ...registrationv1.RuleWithOperatio
 	return newEntry(g.to, string(name), name.Path(g.uid), g.config.VerdictTimeout.Value()+holdMargin, rules...)
 }
 
+var (
+	recordStores = []string{"secrets", "configmaps"}
+	isRecord     = oneOf(helm.OwnerLabel, helm.OwnerHelm)
+)
+
 // forRecords makes the webhooks on release records. They select by name alone, because
 // nothing on a release's objects says where Flux keeps its record.
 func (g guardRules) forRecords(guarded []model.Owner) []registrationv1.ValidatingWebhook {
-	stores := []string{"secrets", "configmaps"}
-	isRecord := oneOf(helm.OwnerLabel, helm.OwnerHelm)
 	uninstalling := oneOf(helm.StatusLabel, string(helm.Uninstalling))
 	// A selector also matches the old object.
 	becomes := func(status helm.Status) string {
@@ -79,7 +92,7 @@ func (g guardRules) forRecords(guarded []model.Owner) []registrationv1.Validatin
 	}
 	toUninstalling := []registrationv1.MatchCondition{condition("to-uninstalling", becomes(helm.Uninstalling))}
 
-	others := g.entry(OtherRecords, match.Rule(coreGroup, stores, registrationv1.Update))
+	others := g.entry(OtherRecords, match.Rule(coreGroup, recordStores, registrationv1.Update))
 	others.FailurePolicy = new(registrationv1.Ignore)
 	others.NamespaceSelector = selector(noneOf(corev1.LabelMetadataName, g.to.Namespace))
 	others.ObjectSelector = selector(isRecord, uninstalling)
@@ -87,29 +100,39 @@ func (g guardRules) forRecords(guarded []model.Owner) []registrationv1.Validatin
 	if len(guarded) == 0 {
 		return []registrationv1.ValidatingWebhook{others}
 	}
-	releaseNames := sets.New[string]()
-	for _, release := range guarded {
-		releaseNames.Insert(release.Name)
-	}
-	others.ObjectSelector = selector(isRecord, uninstalling, noneOf(helm.NameLabel, sets.List(releaseNames)...))
-	isGuarded := oneOf(helm.NameLabel, sets.List(releaseNames)...)
+	others.ObjectSelector = selector(isRecord, uninstalling, noneOf(helm.NameLabel, namesOf(guarded)...))
+	isGuarded := oneOf(helm.NameLabel, namesOf(guarded)...)
 
-	records := g.entry(Records, match.Rule(coreGroup, stores, registrationv1.Update))
+	records := g.entry(Records, match.Rule(coreGroup, recordStores, registrationv1.Update))
 	records.ObjectSelector = selector(isRecord, uninstalling, isGuarded)
 	records.MatchConditions = toUninstalling
 
-	upgrades := g.entry(Upgrades, match.Rule(coreGroup, stores, registrationv1.Create))
-	upgrades.FailurePolicy = new(registrationv1.Ignore)
-	upgrades.TimeoutSeconds = new(int32((UpgradeReading + holdMargin).Seconds()))
-	pending := oneOf(helm.StatusLabel, string(helm.PendingInstall), string(helm.PendingUpgrade), string(helm.PendingRollback))
-	upgrades.ObjectSelector = selector(isRecord, pending, isGuarded)
-
-	purges := g.entry(Purges, match.Rule(coreGroup, stores, registrationv1.Update, registrationv1.Delete))
+	purges := g.entry(Purges, match.Rule(coreGroup, recordStores, registrationv1.Update, registrationv1.Delete))
 	purges.FailurePolicy = new(registrationv1.Ignore)
 	purges.TimeoutSeconds = new(int32(holdMargin.Seconds()))
 	purges.ObjectSelector = selector(isRecord, isGuarded)
 	purges.MatchConditions = unlessKubernetes("purge", `(request.operation == "DELETE" || `+becomes(helm.Uninstalled)+`)`)
-	return []registrationv1.ValidatingWebhook{records, others, upgrades, purges}
+	return []registrationv1.ValidatingWebhook{records, others, purges}
+}
+
+// forUpgrades makes the webhook on new revisions. It fails open, so that upgrades work in an outage.
+func (g guardRules) forUpgrades(releases []model.Owner) []registrationv1.ValidatingWebhook {
+	if len(releases) == 0 {
+		return nil
+	}
+	upgrades := g.entry(Upgrades, match.Rule(coreGroup, recordStores, registrationv1.Create))
+	upgrades.FailurePolicy = new(registrationv1.Ignore)
+	pending := oneOf(helm.StatusLabel, string(helm.PendingInstall), string(helm.PendingUpgrade), string(helm.PendingRollback))
+	upgrades.ObjectSelector = selector(isRecord, pending, oneOf(helm.NameLabel, namesOf(releases)...))
+	return []registrationv1.ValidatingWebhook{upgrades}
+}
+
+func namesOf(releases []model.Owner) []string {
+	releaseNames := sets.New[string]()
+	for _, release := range releases {
+		releaseNames.Insert(release.Name)
+	}
+	return sets.List(releaseNames)
 }
 
 // forObjects makes the webhooks on deletes of the guarded releases' objects. It leaves CRDs to their own.
@@ -117,18 +140,22 @@ func (g guardRules) forObjects(guarded []model.Owner) []registrationv1.Validatin
 	var entries []registrationv1.ValidatingWebhook
 	for chunk := range slices.Chunk(guarded, releaseChunk) {
 		objects := g.entry(Objects, match.Rule(match.Everything, match.Everything, registrationv1.Delete))
-		if len(entries) > 0 {
-			objects.Name = strings.Replace(objects.Name, ".", fmt.Sprintf("-%d.", len(entries)+1), 1)
-		}
 		objects.ObjectSelector = selector(oneOf(helm.ManagedByLabel, helm.ManagedByHelm))
-		// A search in one string is cheaper than a list, which CEL builds anew for each request.
-		listed := " "
+		var listed []string
 		for _, release := range chunk {
-			listed += release.String() + " "
+			listed = append(listed, release.String())
 		}
-		isGuarded := fmt.Sprintf(`%s.contains(" "+%s+" ")`, match.String(listed), match.Old.Release())
+		isGuarded := match.Among(match.Old.Release(), listed)
 		objects.MatchConditions = unlessKubernetes("guarded-release", isGuarded+" && !("+g.isGuardedCRD()+")")
 		entries = append(entries, objects)
+	}
+	return numbered(entries)
+}
+
+// numbered gives the chunks of one webhook different names.
+func numbered(entries []registrationv1.ValidatingWebhook) []registrationv1.ValidatingWebhook {
+	for i := 1; i < len(entries); i++ {
+		entries[i].Name = strings.Replace(entries[i].Name, ".", fmt.Sprintf("-%d.", i+1), 1)
 	}
 	return entries
 }

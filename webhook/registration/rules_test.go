@@ -29,7 +29,7 @@ func render(guarded impact.Guarded, mode config.Mode) *kube.Registration {
 }
 
 func TestWhichWebhooksFailClosed(t *testing.T) {
-	one := impact.Guarded{Owners: []model.Owner{sample.Release}, Namespaces: []string{"system"}, OperatorNamespaces: []string{"system"}}
+	one := impact.Guarded{Releases: []model.Owner{sample.Release}, Namespaces: []string{"system"}, OperatorNamespaces: []string{"system"}}
 	for name, tc := range map[string]struct {
 		guarded      impact.Guarded
 		mode         config.Mode
@@ -37,9 +37,9 @@ func TestWhichWebhooksFailClosed(t *testing.T) {
 	}{
 		"nothing to guard":             {impact.Guarded{}, config.Enforce, "crds", "other-records"},
 		"an operator without an Owner": {impact.Guarded{OperatorNamespaces: []string{"system"}}, config.Enforce, "crds namespaces", "other-records"},
-		"one release":                  {one, config.Enforce, "records objects crds hooks namespaces", "other-records upgrades purges"},
-		"warn mode":                    {one, config.Warn, "", "records other-records upgrades purges objects crds hooks namespaces"},
-		"in lifeguard's namespace":     {impact.Guarded{Owners: one.Owners, Namespaces: []string{"lifeguard"}, OperatorNamespaces: []string{"lifeguard"}}, config.Enforce, "records objects crds", "other-records upgrades purges"},
+		"one release":                  {one, config.Enforce, "records objects crds hooks namespaces", "other-records purges upgrades"},
+		"warn mode":                    {one, config.Warn, "", "records other-records purges upgrades objects crds hooks namespaces"},
+		"in lifeguard's namespace":     {impact.Guarded{Releases: one.Releases, Namespaces: []string{"lifeguard"}, OperatorNamespaces: []string{"lifeguard"}}, config.Enforce, "records objects crds", "other-records purges upgrades"},
 	} {
 		byPolicy := map[registrationv1.FailurePolicyType][]string{}
 		registered := render(tc.guarded, tc.mode)
@@ -61,10 +61,10 @@ func TestWhichWebhooksFailClosed(t *testing.T) {
 }
 
 func TestWhichWebhooksSelectARecord(t *testing.T) {
-	registered := render(impact.Guarded{Owners: []model.Owner{sample.Release}}, config.Enforce)
+	registered := render(impact.Guarded{Releases: []model.Owner{sample.Release}}, config.Enforce)
 	for recordLabels, want := range map[string]string{
 		"owner=helm,name=operator,status=uninstalling":    "records purges",
-		"owner=helm,name=operator,status=pending-upgrade": "upgrades purges",
+		"owner=helm,name=operator,status=pending-upgrade": "purges upgrades",
 		"owner=helm,name=operator,status=deployed":        "purges",
 		"owner=helm,name=other,status=uninstalling":       "other-records",
 		"owner=helm,name=other,status=deployed":           "",
@@ -95,7 +95,7 @@ func TestManyReleasesAreSplitAmongWebhooks(t *testing.T) {
 		var guarded impact.Guarded
 		for i := range count {
 			// The longest names that Helm and Kubernetes allow.
-			guarded.Owners = append(guarded.Owners, model.Release(strings.Repeat("n", 63), fmt.Sprintf("r%052d", i)))
+			guarded.Releases = append(guarded.Releases, model.Release(strings.Repeat("n", 63), fmt.Sprintf("r%052d", i)))
 		}
 		registered := render(guarded, config.Enforce)
 		objectWebhooks := sets.New[string]()
@@ -108,7 +108,7 @@ func TestManyReleasesAreSplitAmongWebhooks(t *testing.T) {
 				t.Errorf("%d releases: an expression has %d characters", count, length)
 			}
 		}
-		uncovered := slices.DeleteFunc(guarded.Owners, func(release model.Owner) bool { return CoversObjectsOf(registered, release) })
+		uncovered := slices.DeleteFunc(guarded.Releases, func(release model.Owner) bool { return CoversObjectsOf(registered, release) })
 		if len(objectWebhooks) != want || len(uncovered) > 0 {
 			t.Errorf("%d releases: got %v, which leave out %v", count, sets.List(objectWebhooks), uncovered)
 		}
@@ -116,7 +116,7 @@ func TestManyReleasesAreSplitAmongWebhooks(t *testing.T) {
 }
 
 func TestCoverageIsExact(t *testing.T) {
-	registered := render(impact.Guarded{Owners: []model.Owner{sample.Release}, Namespaces: []string{"system"}}, config.Enforce)
+	registered := render(impact.Guarded{Releases: []model.Owner{sample.Release}, Namespaces: []string{"system"}}, config.Enforce)
 	for _, release := range []model.Owner{model.Release("system", "oper"), model.Release("stem", "operator"), {}} {
 		if CoversObjectsOf(registered, release) {
 			t.Errorf("%s is covered", release)

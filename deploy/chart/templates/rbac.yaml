@@ -37,6 +37,16 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings, roles, rolebindings]
     verbs: [list, watch]
+  # Works out what a removal takes along, and what an operator needs.
+  - apiGroups: [argoproj.io]
+    resources: [applications, applicationsets]
+    verbs: [list, watch]
+  - apiGroups: [kustomize.toolkit.fluxcd.io, helm.toolkit.fluxcd.io]
+    resources: [kustomizations, helmreleases]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io, apiregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations, apiservices]
+    verbs: [list]
   # Keeps its own registrations current, and cannot create any.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, validatingadmissionpolicies, validatingadmissionpolicybindings]

@@ -52,6 +52,10 @@ func (s *clusterState) diagnose(now time.Time) *Report {
 	for _, record := range s.releases {
 		if id := record.StorageID(); record.Status() == helm.Uninstalling {
 			finding := s.report.add(ReleaseStuck, "Release "+id.String()+" is in uninstalling: unless Helm is still at work, it cannot be upgraded")
+			if record.ByFlux() {
+				finding.fix("Flux retries the uninstall by itself. See what stops it", text.In(id.Namespace, "kubectl", "lifeguard", "check", id.Name))
+				continue
+			}
 			finding.fix("Finish the uninstall", helm.UninstallCommand(id))
 			finding.fix("Or bring it back", text.In(id.Namespace, "helm", "rollback", id.Name, strconv.Itoa(record.Revision())))
 		}

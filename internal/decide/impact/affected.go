@@ -1,55 +1,50 @@
-// Package impact works out all that a Change would do to custom resources, and what would go along. It
-// exempts nothing: that is the verdict's part, and a backup needs the whole.
 package impact
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/operator"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
-// Cluster is what a Change is weighed against.
-type Cluster struct {
-	CRDs   []*model.CRD
-	Rights operator.Rights
-	// Workloads are all in the cluster. They are needed only where NeedsWorkloads says so.
-	Workloads []model.Workload
-	Config    *config.Config
-}
-
-// NeedsWorkloads reports whether the impact of a change depends on the workloads that stay.
-func NeedsWorkloads(change *model.Change) bool {
-	return change.MayShipMore && len(change.Namespaces) > 0 && len(change.Workloads) > 0
-}
-
 // AffectedCRD is what a Change means for the objects of one CRD.
 type AffectedCRD struct {
 	CRD *model.CRD
 	// Goes means that the CRD itself is deleted.
 	Goes bool
+	// AllowDelete is the override on a CRD that goes.
+	AllowDelete string
 
 	change *model.Change
 	config *config.Config
 	// losesConversion means that its conversion Service goes.
 	losesConversion bool
-	// controlled are the objects whose controller goes.
-	controlled operator.Scope
+	// controlled are the objects whose controller goes, and inherited those that an heir takes over.
+	controlled, inherited operator.Scope
 	// belongs means that the CRD came with an operator whose Namespace goes.
 	belongs bool
-	// someByName means that the remover deletes some of its objects by name.
+	// someByName means that the remover may delete some of its objects by name.
 	someByName bool
 }
 
 // Affected returns the CRDs whose objects a change could harm. An operator with any is guarded.
 func Affected(change *model.Change, cluster Cluster) []AffectedCRD {
-	going := cluster.Rights.Candidates(change.Workloads, cluster.Config)
-	everyWorkload := cluster.Rights.Candidates(cluster.Workloads, cluster.Config)
-	kindsByName := change.DroppedKinds.Clone()
-	for ref := range change.ByName {
-		kindsByName.Insert(ref.GroupKind)
+	rightsAfter := cluster.Rights
+	if change.RBAC != nil {
+		rightsAfter = operator.NewRights(*change.RBAC)
 	}
+	going := cluster.Rights.Candidates(slices.Concat(change.Workloads, change.Regranted), cluster.Config)
+	heirs := rightsAfter.Candidates(change.Heirs, cluster.Config)
+	var everyWorkload []operator.Candidate
+	if len(change.Namespaces) > 0 {
+		everyWorkload = cluster.Rights.Candidates(cluster.Workloads, cluster.Config)
+	}
+	kindsByName, anyKind := kindsByName(change)
 	var all []AffectedCRD
 	for _, crd := range cluster.CRDs {
 		if !cluster.Config.Covers(crd.Group) {
@@ -61,15 +56,13 @@ func Affected(change *model.Change, cluster Cluster) []AffectedCRD {
 			Goes:            change.CRDs.Has(crd.Name) && !crd.Terminating,
 			change:          change,
 			config:          cluster.Config,
-			losesConversion: hasService && change.Services.Has(service),
-			someByName:      kindsByName.Has(crd.GroupKind()),
+			losesConversion: hasService && change.Services.Has(service) && !change.Reconverted.Has(crd.Name),
+			someByName:      anyKind || kindsByName.Has(crd.GroupKind()),
 		}
-		mayControlAll := false
-		for _, candidate := range going {
-			control := candidate.Control(crd, shipped(change, candidate.Owner, crd))
-			affected.controlled = append(affected.controlled, control.Sure...)
-			mayControlAll = mayControlAll || control.Possible.IsEverywhere()
+		if affected.Goes {
+			affected.AllowDelete = crd.AllowDelete
 		}
+		mayControlAll := affected.loseControllers(going, heirs)
 		if crd.Namespaced && len(change.Namespaces) > 0 {
 			affected.belongs = cameWith(change, crd) || mayControlAll && isUnclaimed(crd, everyWorkload)
 		}
@@ -80,10 +73,49 @@ func Affected(change *model.Change, cluster Cluster) []AffectedCRD {
 	return all
 }
 
-// shipped says whether a CRD came with the Owner of a workload that goes.
-func shipped(change *model.Change, workloadOwner model.Owner, crd *model.CRD) model.State {
+// loseControllers notes which objects lose their controller, and reports whether one that goes may
+// control them all.
+func (a *AffectedCRD) loseControllers(going, heirs []operator.Candidate) (mayControlAll bool) {
+	for _, candidate := range going {
+		if a.change.OperandOf[candidate.Ref()].Has(a.CRD.GroupKind()) {
+			continue
+		}
+		control := candidate.Control(a.CRD, shipped(a.change, candidate.Workload, a.CRD))
+		mayControlAll = mayControlAll || control.Possible.IsEverywhere()
+		if len(control.Sure) == 0 {
+			continue
+		}
+		var inherited operator.Scope
+		for _, heir := range heirs {
+			inherited = append(inherited, heir.TakesOver(candidate, a.CRD)...)
+		}
+		if !inherited.Covers(control.Sure) {
+			a.controlled = append(a.controlled, control.Sure...)
+			a.inherited = append(a.inherited, inherited...)
+		}
+	}
+	return mayControlAll
+}
+
+// kindsByName returns the kinds of which a change deletes objects by name, unless it may be any.
+func kindsByName(change *model.Change) (kinds sets.Set[schema.GroupKind], anyKind bool) {
+	kinds = sets.New[schema.GroupKind]()
+	for ref := range change.ByName {
+		kinds.Insert(ref.GroupKind)
+	}
+	for _, drop := range change.Drops {
+		anyKind = anyKind || drop.Only == nil
+		for ref := range drop.Only {
+			kinds.Insert(ref.GroupKind)
+		}
+	}
+	return kinds, anyKind
+}
+
+// shipped says whether a CRD came with what installed a workload that goes.
+func shipped(change *model.Change, workload model.Workload, crd *model.CRD) model.State {
 	switch {
-	case change.Shipped.Has(crd.Name) || crd.Owner.Is(workloadOwner):
+	case change.Shipped.Has(crd.Name) || crd.Marks.NameAny(workload.Marks.Owners()):
 		return model.Present
 	case change.MayShipMore:
 		return model.Unobserved
@@ -91,14 +123,15 @@ func shipped(change *model.Change, workloadOwner model.Owner, crd *model.CRD) mo
 	return model.Absent
 }
 
+// cameWith goes by releases alone. One Kustomization may well hold all of a cluster's operators.
 func cameWith(change *model.Change, crd *model.CRD) bool {
-	return crd.Owner.In(change.Owners) || change.Shipped.Has(crd.Name)
+	return crd.Marks.Release().In(change.Owners) || change.Shipped.Has(crd.Name)
 }
 
-// isUnclaimed reports whether a CRD may have come from any chart's crds/ folder: it names no Owner,
+// isUnclaimed reports whether a CRD may have come from any chart's crds/ folder: it names no release,
 // and no running workload is seen to be its operator.
 func isUnclaimed(crd *model.CRD, everyWorkload []operator.Candidate) bool {
-	if crd.Owner.Exists() {
+	if crd.Marks.Release().Exists() {
 		return false
 	}
 	_, operated := operator.Running(everyWorkload, crd)

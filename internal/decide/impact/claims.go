@@ -36,7 +36,7 @@ func (c *ClaimOwners) Add(owner metav1.OwnerReference, claim types.NamespacedNam
 		return false
 	}
 	c.byUID[owner.UID] = claim
-	c.byKind[schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()] = claim
+	c.byKind[model.KindOf(owner)] = claim
 	return true
 }
 

@@ -1,7 +1,6 @@
 package impact
 
 import (
-	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,36 +26,42 @@ type Effect struct {
 
 // Evaluate returns all that would happen to an object of the CRD, whether or not it counts.
 func (a AffectedCRD) Evaluate(object model.Object) Effect {
+	ref := model.ObjectRef{GroupKind: a.CRD.GroupKind(), Namespace: object.Namespace, Name: object.Name}
+	wasControlled := a.controlled.Has(object.Namespace, object.Name)
 	effect := Effect{
 		Object:     object,
-		Controlled: a.controlled.Has(object.Namespace, object.Name),
+		Controlled: wasControlled && !a.inherited.Has(object.Namespace, object.Name),
 		Derived:    isDerived(object),
-		Foreign:    object.Owner.Exists() && !object.Owner.In(a.change.Owners),
+		Foreign:    object.Marks.Main().Exists() && !object.Marks.NameAny(a.change.Owners),
 	}
-	byName := a.deletesByName(object)
+	byName := a.someByName && a.change.DeletesByName(ref, object.Marks)
 	effect.Own = byName && !effect.Foreign || a.config.IsBookkeeping(a.CRD.Name, object.Name)
 
-	if a.losesConversion {
-		effect.Harm |= model.Unreadable
+	if goesFirst := byName && a.change.First.Has(ref) || a.isCleanedUp(object); !goesFirst {
+		effect.Harm = a.stranding(effect)
 	}
-	if effect.Controlled && len(object.Finalizers) > 0 {
-		effect.Harm |= model.Undeletable
-	}
-	isOperators := effect.Controlled || a.losesConversion || a.belongs
+	isOperators := wasControlled || a.losesConversion || a.belongs
 	if a.Goes || byName || isOperators && a.change.Namespaces.Has(object.Namespace) {
 		effect.Harm |= model.Erased
 	}
 	return effect
 }
 
-func (a AffectedCRD) deletesByName(object model.Object) bool {
-	if !a.someByName {
-		return false
+// stranding is the harm to an object that is still there when its operator has gone.
+func (a AffectedCRD) stranding(effect Effect) model.Harm {
+	var harm model.Harm
+	if a.losesConversion {
+		harm |= model.Unreadable
 	}
-	ref := model.ObjectRef{GroupKind: a.CRD.GroupKind(), Namespace: cmp.Or(object.Namespace, a.change.DefaultNamespace), Name: object.Name}
-	// An object with an owner reference has only inherited its Owner's marks.
-	dropped := a.change.DroppedKinds.Has(ref.GroupKind) && object.Owner.In(a.change.Owners) && len(object.OwnerReferences) == 0 && !object.Kept
-	return dropped || a.change.ByName.Has(ref)
+	if effect.Controlled && len(effect.Finalizers) > 0 {
+		harm |= model.Undeletable
+	}
+	return harm
+}
+
+// isCleanedUp reports whether a finalizer of the object's owner holds the removal back for it.
+func (a AffectedCRD) isCleanedUp(object model.Object) bool {
+	return slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool { return a.change.Finalized.Has(owner.UID) })
 }
 
 // subjectKinds are what scanners and network plugins describe in objects that they can make again.
@@ -73,6 +78,6 @@ var subjectKinds = sets.New(
 func isDerived(object model.Object) bool {
 	owners := object.OwnerReferences
 	return len(owners) > 0 && !slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool {
-		return !subjectKinds.Has(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind())
+		return !subjectKinds.Has(model.KindOf(owner))
 	})
 }

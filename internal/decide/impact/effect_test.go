@@ -35,9 +35,9 @@ func TestEffects(t *testing.T) {
 	const unaffected = "the CRD is not affected"
 	ships := func(change *model.Change) { change.Shipped = sets.New(sample.CRD().Name) }
 	mayShip := func(change *model.Change) { change.MayShipMore = true }
-	drops := func(change *model.Change) { change.DroppedKinds = sets.New(sample.CRD().GroupKind()) }
+	drops := func(change *model.Change) { change.Drops = []model.Drop{{Owners: change.Owners, Pruning: true}} }
 	noOwner := func(change *model.Change) { change.Owners = nil }
-	kept := func(object *model.Object) { object.Kept = true }
+	kept := func(object *model.Object) { object.Marks[0].OnPrune = model.Keep }
 	plain := sample.Widget("w")
 	finalized := sample.Widget("w", sample.Finalized)
 	marked := sample.MarkedBy(sample.Release)
@@ -74,8 +74,7 @@ func TestEffects(t *testing.T) {
 		"marked, but not in the manifest": {controlled, sample.Change(sample.CRDGoes), sample.Widget("w", marked), "erased"},
 		"dropped by an upgrade":           {controlled, sample.Change(sample.CRDGoes, drops), sample.Widget("w", marked), "erased own"},
 		"dropped, but kept":               {controlled, sample.Change(sample.CRDGoes, drops), sample.Widget("w", marked, kept), "erased"},
-		"dropped, with inherited marks":   {controlled, sample.Change(sample.CRDGoes, drops), sample.Widget("w", marked, sample.ChildOf("a.example/v1", "Database")), "erased"},
-		"no Owner makes nothing own":      {controlled, sample.Change(sample.CRDGoes, drops, noOwner), plain, "erased"},
+		"no Owner makes nothing own":      {controlled, sample.Change(sample.CRDGoes, noOwner, drops), plain, "erased"},
 		"bookkeeping":                     {bookkeeping, sample.Change(sample.CRDGoes), plain, "erased own"},
 		"a report on a pod":               {controlled, sample.Change(sample.CRDGoes), sample.Widget("w", sample.ChildOf("v1", "Pod")), "erased derived"},
 		"one with another owner too":      {controlled, sample.Change(sample.CRDGoes), sample.Widget("w", sample.ChildOf("v1", "Pod"), sample.ChildOf("v1", "Secret")), "erased"},
@@ -97,9 +96,9 @@ func TestEffects(t *testing.T) {
 func TestACRDWithARunningOperatorDidNotComeWithAnother(t *testing.T) {
 	change := sample.Change(sample.NamespaceGoes, sample.OperatorGoes, func(change *model.Change) { change.MayShipMore = true })
 	cluster := clusterWith(sample.CRD(), sample.Writes("*", "*"))
-	cluster.Workloads = []model.Workload{{Owner: sample.Other, Running: true}}
+	cluster.Workloads = []model.Workload{{Ties: model.Ties{Marks: sample.Marks(sample.Other)}, Running: true}}
 	cluster.Config.Releases = []config.Release{{Namespace: sample.Other.Namespace, Name: sample.Other.Name, Controls: []string{sample.CRD().Name}}}
-	if got := impact.Affected(&change, cluster); !impact.NeedsWorkloads(&change) || len(got) > 0 {
+	if got := impact.Affected(&change, cluster); len(got) > 0 {
 		t.Errorf("got %v", got)
 	}
 }

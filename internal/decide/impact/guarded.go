@@ -1,126 +1,85 @@
 package impact
 
 import (
-	"maps"
-	"slices"
-
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
-// Guarded is what the guard must be told about: whose removal might harm a custom resource.
+// Guarded is what the guard must be told about: whose removal might harm a custom resource. What is only
+// Claimed is kept apart, since nothing that a tenant writes may make a request of others fail in an outage.
 type Guarded struct {
-	Owners []model.Owner
-	// Namespaces are the Owners' own, and those in which their workloads run.
+	Releases, ClaimedReleases []model.Owner
+	// Namespaces are the Releases' own, and those in which their workloads run.
 	Namespaces []string
-	// OperatorNamespaces are those, and the ones in which an operator without an Owner runs.
+	// OperatorNamespaces are those, and all others that hold an operator or an owner of one.
 	OperatorNamespaces []string
+	// Owners are the objects that would take an operator or a CRD along.
+	Owners, ClaimedOwners []model.Node
+	// Workloads are the operators, and Applications are Argo CD's names for those that installed some.
+	Workloads    []model.Node
+	Applications []model.Owner
+	Kinds        model.Kinds
 }
 
-// FindGuarded works the Owners out from the marks on live objects. What an Owner ships is only in its
-// record, so one whose workloads may write any custom resource counts. self is lifeguard's own.
-func FindGuarded(cluster Cluster, services []model.Service, self model.Owner) Guarded {
-	parts := Parts(cluster, services)
-	changes := changesBy(parts, func(part model.Part) string {
-		if !part.Owner.Exists() || part.Owner.Is(self) || cluster.Config.For(part.Owner).Ignore {
-			return ""
+// Guarded works that out. What a release ships is only in its record, so every workload that may write
+// a custom resource counts.
+func (l *Lineage) Guarded() Guarded {
+	guarded := Guarded{Kinds: l.Kinds}
+	operatorNamespaces := sets.New[string]()
+	for _, node := range l.traced {
+		reach := l.reach[node.ObjectRef]
+		if release := node.Marks.Release(); !l.Config.For(release).Ignore {
+			guarded.addRelease(release, reach == Wide || reach == Confined && release.Namespace == node.Namespace)
 		}
-		return part.Owner.Title()
-	})
-
-	var guarded Guarded
-	namespaces := sets.New[string]()
-	everyCRD := crdNames(cluster.CRDs)
-	for _, key := range slices.Sorted(maps.Keys(changes)) {
-		change := changes[key]
-		if !mightHarm(change, cluster, everyCRD) {
-			continue
-		}
-		guarded.Owners = append(guarded.Owners, change.Owners[0])
-		namespaces.Insert(change.Owners[0].Namespace)
-		for _, workload := range change.Workloads {
-			namespaces.Insert(workload.Namespace)
-		}
-	}
-	guarded.Namespaces = sets.List(namespaces)
-	for namespace, change := range changesBy(parts, namespaceIfOwnerless) {
-		if mightHarm(change, cluster, everyCRD) {
-			namespaces.Insert(namespace)
+		switch {
+		case node.GroupKind == model.NamespaceKind && reach != Claimed:
+			operatorNamespaces.Insert(node.Name)
+		case l.roots[node.ObjectRef] != 0 && node.IsWorkload():
+			guarded.Workloads = append(guarded.Workloads, node)
+			if mark := node.Marks.Of(model.ApplicationOwner); len(l.installers(node, mark)) > 0 {
+				guarded.Applications = append(guarded.Applications, mark.Owner)
+			}
+		case !IsJudgedOwner(node.ObjectRef):
+		case reach == Claimed:
+			guarded.ClaimedOwners = append(guarded.ClaimedOwners, node)
+		default:
+			guarded.Owners = append(guarded.Owners, node)
 		}
 	}
-	guarded.OperatorNamespaces = sets.List(namespaces)
+	guarded.Releases = model.Distinct(guarded.Releases)
+	guarded.ClaimedReleases = model.Distinct(guarded.ClaimedReleases)
+	guarded.Applications = model.Distinct(guarded.Applications)
+	guarded.Namespaces = l.namespacesOf(guarded.Releases)
+	guarded.OperatorNamespaces = sets.List(operatorNamespaces.Insert(guarded.Namespaces...))
 	return guarded
 }
 
-// changesBy groups parts into one removal for each key, and leaves out those whose key is "". The parts
-// of one key must have the same Owner, or none.
-func changesBy(parts []model.Part, keyOf func(model.Part) string) map[string]*model.Change {
-	changes := map[string]*model.Change{}
-	for _, part := range parts {
-		key := keyOf(part)
-		if key == "" {
-			continue
-		}
-		if changes[key] == nil {
-			changes[key] = new(model.NewChange(part.Owner))
-		}
-		changes[key].Add(part)
+func (g *Guarded) addRelease(release model.Owner, believed bool) {
+	if believed {
+		g.Releases = append(g.Releases, release)
+	} else {
+		g.ClaimedReleases = append(g.ClaimedReleases, release)
 	}
-	return changes
 }
 
-func namespaceIfOwnerless(part model.Part) string {
-	if part.Owner.Exists() {
-		return ""
-	}
-	return part.Namespace
+// IsJudgedOwner reports whether the deletion of an object can be refused for what it would take along.
+// A person may always delete a workload, and a HelmRelease is judged by its release record.
+func IsJudgedOwner(ref model.ObjectRef) bool {
+	return !isClusterKind(ref) && ref.GroupKind != model.HelmReleaseKind
 }
 
-// MightHarm reports whether deleting the listed objects might harm a custom resource, whichever Owner
-// the live objects name.
-func MightHarm(listed sets.Set[model.ObjectRef], cluster Cluster, services []model.Service) bool {
-	change := model.NewChange()
-	for ref := range listed {
-		// A manifest gives a cluster-scoped object some namespace too.
-		if ref.GroupKind == model.CRDKind {
-			change.CRDs.Insert(ref.Name)
+func (l *Lineage) namespacesOf(releases []model.Owner) []string {
+	namespaces := sets.New[string]()
+	titles := sets.New[string]()
+	for _, release := range releases {
+		namespaces.Insert(release.Namespace)
+		titles.Insert(release.Title())
+	}
+	for _, workload := range l.Workloads {
+		if titles.Has(workload.Marks.Release().Title()) {
+			namespaces.Insert(workload.Namespace)
 		}
 	}
-	for _, part := range Parts(cluster, services) {
-		if listed.Has(part.ObjectRef) {
-			change.Add(part)
-		}
-	}
-	return mightHarm(&change, cluster, crdNames(cluster.CRDs))
-}
-
-func mightHarm(change *model.Change, cluster Cluster, everyCRD sets.Set[string]) bool {
-	change.Shipped = everyCRD
-	// No Namespace goes, so the workloads that stay do not matter.
-	cluster.Workloads = nil
-	return len(Affected(change, cluster)) > 0
-}
-
-func crdNames(crds []*model.CRD) sets.Set[string] {
-	all := sets.New[string]()
-	for _, crd := range crds {
-		all.Insert(crd.Name)
-	}
-	return all
-}
-
-// Parts returns the CRDs, the workloads and the Services of a cluster as parts.
-func Parts(cluster Cluster, services []model.Service) []model.Part {
-	var parts []model.Part
-	for _, crd := range cluster.CRDs {
-		parts = append(parts, crd.Part())
-	}
-	for _, workload := range cluster.Workloads {
-		parts = append(parts, workload.Part())
-	}
-	for _, service := range services {
-		parts = append(parts, service.Part())
-	}
-	return parts
+	return sets.List(namespaces)
 }

@@ -2,71 +2,119 @@ package impact_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
+	gocmp "github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/test/sample"
 )
 
-func TestFindGuarded(t *testing.T) {
-	elsewhere := sample.Operator()
-	elsewhere.Owner = sample.Other
-	running := func(cluster impact.Cluster, workload model.Workload) impact.Cluster {
-		cluster.Workloads = []model.Workload{workload}
-		return cluster
-	}
-	ignored := clusterWith(sample.CRD(sample.OfRelease))
-	ignored.Config = sample.Config(config.Release{Ignore: true})
-	service := []model.Service{{NamespacedName: sample.Service, Owner: sample.Release}}
+func TestGuardedReleases(t *testing.T) {
+	crdOfRelease := func(w *world) { sample.OfRelease(w.crd) }
+	serviceOfRelease := func(w *world) { w.services[0].Marks = sample.Marks(sample.Release) }
+	noRights := func(w *world) { w.rbac.Roles[0].Rules = nil }
+	ownerOfRelease := pkg
+	ownerOfRelease.Marks = sample.Marks(sample.Release)
 	for name, tc := range map[string]struct {
-		cluster  impact.Cluster
-		services []model.Service
-		self     model.Owner
-		want     string
+		world *world
+		want  string
 	}{
-		"the Owner of a CRD":           {cluster: clusterWith(sample.CRD(sample.OfRelease)), want: "[system/operator] [system]"},
-		"of a conversion Service":      {cluster: clusterWith(sample.CRD(sample.Converting)), services: service, want: "[system/operator] [system]"},
-		"of any other Service":         {cluster: clusterWith(sample.CRD()), services: service, want: "[] []"},
-		"of a wildcard workload":       {cluster: running(clusterWith(sample.CRD(), sample.Writes("*", "*")), elsewhere), want: "[shop/app] [shop system]"},
-		"of a workload without rights": {cluster: running(clusterWith(sample.CRD()), elsewhere), want: "[] []"},
-		"an ignored one":               {cluster: ignored, want: "[] []"},
-		"lifeguard's own":              {cluster: clusterWith(sample.CRD(sample.OfRelease)), self: sample.Release, want: "[] []"},
+		"of a CRD":                     {newWorld(noRights, crdOfRelease), "[system/operator] [] [system] [system]"},
+		"of a conversion Service":      {newWorld(noRights, converting, serviceOfRelease), "[system/operator] [] [system] [system]"},
+		"of a workload behind one":     {newWorld(noRights, converting, marked(sample.Other)), "[shop/app] [] [shop system] [shop system]"},
+		"of an operator":               {newWorld(marked(sample.Other)), "[shop/app] [] [shop system] [shop system]"},
+		"of an owner of one":           {newWorld(ownedBy(ownerOfRelease)), "[system/operator] [] [system] [system]"},
+		"of a workload without rights": {newWorld(noRights, marked(sample.Other)), "[] [] [] []"},
+		"none":                         {newWorld(), "[] [] [] [system]"},
+		"a tenant's own":               {newWorld(confined, marked(sample.Release)), "[system/operator] [] [system] [system]"},
+		"one that a tenant names":      {newWorld(confined, marked(sample.Other)), "[] [shop/app] [] [system]"},
+		"an ignored one":               {newWorld(noRights, crdOfRelease, func(w *world) { w.config = sample.Config(config.Release{Ignore: true}) }), "[] [] [] []"},
+		"lifeguard's own": {newWorld(marked(sample.Release), func(w *world) {
+			w.operator.ServiceAccount = names.Product
+			w.grant("system", names.Product, sample.Controls())
+		}), "[] [] [] []"},
 	} {
-		guarded := impact.FindGuarded(tc.cluster, tc.services, tc.self)
-		if got := fmt.Sprint(guarded.Owners, guarded.Namespaces); got != tc.want {
+		guarded := tc.world.lineage().Guarded()
+		if got := fmt.Sprint(guarded.Releases, guarded.ClaimedReleases, guarded.Namespaces, guarded.OperatorNamespaces); got != tc.want {
 			t.Errorf("%s: got %s", name, got)
 		}
 	}
 }
 
-func TestMightHarm(t *testing.T) {
-	cluster := clusterWith(sample.CRD(sample.Converting), sample.Controls())
-	cluster.Workloads = []model.Workload{sample.Operator()}
-	service := model.Service{NamespacedName: sample.Service}
-	for ref, want := range map[model.ObjectRef]bool{
-		{GroupKind: model.CRDKind, Namespace: "any", Name: sample.CRD().Name}: true,
-		service.Part().ObjectRef: true,
-		sample.Operator().Ref():  true,
-		{GroupKind: model.ServiceKind, Namespace: "shop", Name: sample.Service.Name}: false,
+func TestGuardedOwners(t *testing.T) {
+	narrowed := func(w *world) { w.config.APIGroups = []string{sample.Group} }
+	for name, tc := range map[string]struct {
+		world                        *world
+		owners, claimed, apps, reads string
+	}{
+		"none":                       {world: newWorld()},
+		"a chain":                    {world: newWorld(ownedBy(revision), with(provider)), owners: "Provider provider, Provider revision", reads: "Provider"},
+		"one that may not be listed": {world: newWorld(ownedBy(revision), with(provider), narrowed), owners: "Provider revision"},
+		"an owner that is gone":      {world: newWorld(func(w *world) { w.operator.OwnerReferences = referencesTo(pkg) }), reads: "Package"},
+		"a tenant's reference":       {world: newWorld(confined, ownedBy(provider)), reads: "Provider"},
+		"an Application":             {world: newWorld(marked(bareName), installed(application), narrowed), owners: "Application argocd/app", apps: "app", reads: "Application"},
+		"one that a tenant names":    {world: newWorld(confined, marked(bareName), installed(application)), claimed: "Application argocd/app", apps: "app", reads: "Application"},
+		"one that is elsewhere":      {world: newWorld(marked(bareName)), reads: "Application"},
+		"a HelmRelease":              {world: newWorld(marked(helmRelease.Owners...), installed(helmRelease)), reads: "HelmRelease"},
 	} {
-		if got := impact.MightHarm(sets.New(ref), cluster, []model.Service{service}); got != want {
-			t.Errorf("%s %s: got %t", ref.Kind, ref.Name, got)
+		guarded := tc.world.lineage().Guarded()
+		got := []string{titles(guarded.Owners), titles(guarded.ClaimedOwners), strings.Trim(fmt.Sprint(guarded.Applications), "[]"), strings.Join(tc.world.requested, " ")}
+		if diff := gocmp.Diff([]string{tc.owners, tc.claimed, tc.apps, tc.reads}, got); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+		if got := titles(guarded.Workloads); got != "Deployment system/operator" {
+			t.Errorf("%s: the operators are %s", name, got)
 		}
 	}
 }
 
-func TestTheNamespaceOfAnOperatorWithoutAnOwnerIsGuarded(t *testing.T) {
-	plain := sample.Operator()
-	plain.Owner = model.Owner{}
-	cluster := clusterWith(sample.CRD(), sample.Controls())
-	cluster.Workloads = []model.Workload{plain, {Namespace: "tenant", ServiceAccount: "default"}}
-	guarded := impact.FindGuarded(cluster, []model.Service{{NamespacedName: types.NamespacedName{Namespace: "shop", Name: "web"}}}, model.Owner{})
-	if got := fmt.Sprint(guarded.Owners, guarded.Namespaces, guarded.OperatorNamespaces); got != "[] [] [system]" {
+func TestMightHarm(t *testing.T) {
+	lineage := newWorld(converting, ownedBy(pkg), with(next)).lineage()
+	for ref, want := range map[model.ObjectRef]bool{
+		{GroupKind: model.CRDKind, Namespace: "any", Name: sample.CRD().Name}:          true,
+		{GroupKind: model.ServiceKind, Namespace: "system", Name: sample.Service.Name}: true,
+		{GroupKind: model.ServiceKind, Namespace: "shop", Name: sample.Service.Name}:   false,
+		sample.Operator().Ref(): true,
+		pkg.ObjectRef:           true,
+		next.ObjectRef:          false,
+	} {
+		if got := lineage.MightHarm([]model.ObjectRef{ref}); got != want {
+			t.Errorf("%s: got %t", ref.Title(), got)
+		}
+	}
+}
+
+func TestOnlyAWideOperatorsOwnersMakeAGap(t *testing.T) {
+	fails := func(kind schema.GroupKind) func(*world) { return func(w *world) { w.unlisted = kind } }
+	for name, tc := range map[string]struct {
+		world *world
+		want  bool
+	}{
+		"all is listed": {newWorld(ownedBy(pkg)), false},
+		"an owner":      {newWorld(ownedBy(pkg), fails(packageKind)), true},
+		"an installer":  {newWorld(marked(bareName), fails(model.ApplicationKind)), true},
+		"a tenant's":    {newWorld(confined, ownedBy(pkg), fails(packageKind)), false},
+	} {
+		if _, got := tc.world.lineage().Gap(); got != tc.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestManagersAndUIDs(t *testing.T) {
+	w := newWorld(marked(bareName), installed(application), ownedBy(pkg))
+	lineage, change := w.delete(application.Node)
+	change.Add(next)
+	node := w.operator.Node()
+	if got := titles(lineage.Managers(node)); got != "Application argocd/app" || !lineage.Installs(application.Node, node) || lineage.Installs(pkg, node) {
+		t.Errorf("the managers are %s", got)
+	}
+	if got := fmt.Sprint(lineage.UIDs(change)); got != "[Application argocd/app operator]" {
 		t.Errorf("got %s", got)
 	}
 }

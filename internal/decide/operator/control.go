@@ -5,13 +5,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
 
-// Candidate is a workload, with its rights and with what the configuration says of its Owner.
+// Candidate is a workload, with its rights and with what the configuration says of its release.
 type Candidate struct {
 	model.Workload
 	grants      grants
@@ -22,7 +23,7 @@ type Candidate struct {
 func (r Rights) Candidates(workloads []model.Workload, cfg *config.Config) []Candidate {
 	candidates := make([]Candidate, len(workloads))
 	for i, workload := range workloads {
-		candidates[i] = Candidate{Workload: workload, grants: r.of(workload), corrections: cfg.For(workload.Owner)}
+		candidates[i] = Candidate{Workload: workload, grants: r.of(workload), corrections: cfg.For(workload.Marks.Release())}
 	}
 	return candidates
 }
@@ -62,6 +63,32 @@ func (c Candidate) Control(crd *model.CRD, shipped model.State) Control {
 	}
 	return control
 }
+
+// MayControl returns the objects of any of the CRDs that the workload may control. Lifeguard itself may
+// write some, and is no operator.
+func (c Candidate) MayControl(crds []*model.CRD) Scope {
+	if c.ServiceAccount == names.Product || len(c.grants) == 0 && len(c.corrections.Controls) == 0 {
+		return nil
+	}
+	var scope Scope
+	for _, crd := range crds {
+		scope = append(scope, c.Control(crd, model.Unobserved).Possible...)
+	}
+	return scope
+}
+
+// TakesOver returns the objects of a CRD that the workload looks after once another has gone. A mere
+// client of an API, which reports no status, is no heir to its controller.
+func (c Candidate) TakesOver(from Candidate, crd *model.CRD) Scope {
+	declared := slices.Contains(c.corrections.Controls, crd.Name)
+	if !declared && from.grants.writesStatus(crd.Group) && !c.grants.writesStatus(crd.Group) && c.Ref() != from.Ref() {
+		return nil
+	}
+	return c.Control(crd, model.Unobserved).Possible
+}
+
+// User is the name under which the workload calls the API server.
+func (c Candidate) User() string { return serviceaccount.MakeUsername(c.Namespace, c.ServiceAccount) }
 
 // Operates reports whether the workload is surely the CRD's operator.
 func (c Control) Operates() bool { return len(c.Sure) > 0 || c.MaintainsCRD }

@@ -90,11 +90,11 @@ func TestWhoseRightsCount(t *testing.T) {
 		"a person":                  {types.NamespacedName{Name: "role"}, rbacv1.Subject{Kind: rbacv1.UserKind, Name: "admin"}, false, nil},
 		"the ClusterRole for users": {types.NamespacedName{Name: "edit"}, account, false, nil},
 	} {
-		binding := model.Binding{Namespace: tc.role.Namespace, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: tc.role.Name}, Subjects: []rbacv1.Subject{tc.subject}}
+		binding := model.Binding{NamespacedName: tc.role, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: tc.role.Name}, Subjects: []rbacv1.Subject{tc.subject}}
 		if tc.role.Namespace != "" {
 			binding.RoleRef.Kind = "Role"
 		}
-		rights := operator.NewRights([]model.Role{{NamespacedName: tc.role, Rules: []rbacv1.PolicyRule{sample.Controls()}}}, []model.Binding{binding})
+		rights := operator.NewRights(model.RBAC{Roles: []model.Role{{NamespacedName: tc.role, Rules: []rbacv1.PolicyRule{sample.Controls()}}}, Bindings: []model.Binding{binding}})
 		_, operates := operator.Running(rights.Candidates([]model.Workload{sample.Operator()}, config.Default()), sample.CRD())
 		namespaces := rights.Namespaces(sample.CRD(), config.Default())
 		if operates != tc.operates || !slices.Equal(namespaces, tc.namespaces) {
@@ -112,7 +112,7 @@ func TestADeclaredOperatorIsLookedForEverywhere(t *testing.T) {
 
 func TestSuspects(t *testing.T) {
 	everyone := model.Binding{RoleRef: rbacv1.RoleRef{Name: "all"}, Subjects: []rbacv1.Subject{{Kind: rbacv1.GroupKind, Name: "system:serviceaccounts"}}}
-	rights := operator.NewRights([]model.Role{{NamespacedName: types.NamespacedName{Name: "all"}, Rules: []rbacv1.PolicyRule{sample.Writes("*", "*")}}}, []model.Binding{everyone})
+	rights := operator.NewRights(model.RBAC{Roles: []model.Role{{NamespacedName: types.NamespacedName{Name: "all"}, Rules: []rbacv1.PolicyRule{sample.Writes("*", "*")}}}, Bindings: []model.Binding{everyone}})
 	workloads := []model.Workload{
 		{Kind: "Deployment", Namespace: "a", Name: "running", ServiceAccount: "one", Running: true},
 		{Kind: "Deployment", Namespace: "a", Name: "scaled-down", ServiceAccount: "two"},

@@ -9,6 +9,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
@@ -48,19 +49,16 @@ func WriteRules(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 }
 
 // NewRights joins bindings to their roles, whose rules must have come from WriteRules.
-func NewRights(roles []model.Role, bindings []model.Binding) Rights {
+func NewRights(rbac model.RBAC) Rights {
 	rulesOf := map[types.NamespacedName][]rbacv1.PolicyRule{}
-	for _, role := range roles {
+	for _, role := range rbac.Roles {
 		if len(role.Rules) > 0 && !slices.Contains(userRoles, role.NamespacedName) {
 			rulesOf[role.NamespacedName] = role.Rules
 		}
 	}
 	rights := Rights{grants: map[subject]grants{}}
-	for _, binding := range bindings {
-		role := types.NamespacedName{Name: binding.RoleRef.Name}
-		if binding.RoleRef.Kind == "Role" {
-			role.Namespace = binding.Namespace
-		}
+	for _, binding := range rbac.Bindings {
+		role := binding.Role()
 		if rulesOf[role] == nil {
 			continue
 		}
@@ -105,6 +103,51 @@ func (r Rights) Namespaces(crd *model.CRD, cfg *config.Config) []string {
 		return []string{metav1.NamespaceAll}
 	}
 	return sets.List(namespaces)
+}
+
+// Deployers returns where the ServiceAccounts of a namespace may write Deployments.
+func (r Rights) Deployers(namespace string) Scope {
+	deployments := &model.CRD{Group: "apps", Plural: "deployments", Namespaced: true}
+	var scope Scope
+	for s, granted := range r.grants {
+		if in, isAccount := s.namespace(); isAccount && in == namespace {
+			scope = append(scope, granted.writable(deployments, anyRule)...)
+		}
+	}
+	return scope
+}
+
+// Grantors returns the bindings that name a workload's ServiceAccount, their roles, and the roles that
+// those aggregate.
+func Grantors(workload model.Workload, rbac model.RBAC) []model.Node {
+	account := subject{name: serviceaccount.MakeUsername(workload.Namespace, workload.ServiceAccount)}
+	var nodes []model.Node
+	bound := sets.New[types.NamespacedName]()
+	for _, binding := range rbac.Bindings {
+		if slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool { return newSubject(s, binding.Namespace) == account }) {
+			nodes = append(nodes, binding.Node())
+			bound.Insert(binding.Role())
+		}
+	}
+	var aggregating []metav1.LabelSelector
+	for _, role := range rbac.Roles {
+		if bound.Has(role.NamespacedName) && role.Aggregation != nil && !slices.Contains(userRoles, role.NamespacedName) {
+			aggregating = append(aggregating, role.Aggregation.ClusterRoleSelectors...)
+		}
+	}
+	for _, role := range rbac.Roles {
+		if bound.Has(role.NamespacedName) || role.Namespace == "" && anyMatches(aggregating, role.Labels) {
+			nodes = append(nodes, role.Node())
+		}
+	}
+	return nodes
+}
+
+func anyMatches(selectors []metav1.LabelSelector, set labels.Set) bool {
+	return slices.ContainsFunc(selectors, func(selector metav1.LabelSelector) bool {
+		parsed, err := metav1.LabelSelectorAsSelector(&selector)
+		return err == nil && parsed.Matches(set)
+	})
 }
 
 // namespace says where the workloads that act as the subject are, if any do. "" means anywhere.

@@ -32,3 +32,21 @@ func (s Scope) Namespace() string {
 	}
 	return s[0].namespace
 }
+
+// IsWithin reports whether the scope has nothing outside a namespace.
+func (s Scope) IsWithin(namespace string) bool { return len(s) == 0 || s.Namespace() == namespace }
+
+// Covers reports whether the scope has every object of another.
+func (s Scope) Covers(other Scope) bool {
+	for _, r := range other {
+		names := r.names
+		if len(names) == 0 {
+			// No object has this name, so only a reach without resourceNames has it.
+			names = []string{""}
+		}
+		if slices.ContainsFunc(names, func(name string) bool { return !s.Has(r.namespace, name) }) {
+			return false
+		}
+	}
+	return true
+}

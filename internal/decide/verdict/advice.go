@@ -2,13 +2,12 @@ package verdict
 
 import (
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -27,7 +26,7 @@ func deletionAdvice(crd *model.CRD, all []Dependent, reader Reader) []text.Advic
 			line.Text = "Delete its owner first"
 			line.Command = text.In(d.Namespace, "kubectl", "delete", d.mainOwnerReference())
 		default:
-			line = reader.RemoveOwner(d.Owner)
+			line = reader.RemoveOwner(d.Marks.Main())
 		}
 		line.Optional = true
 		if !slices.Contains(lines, line) {
@@ -41,15 +40,62 @@ func deletionAdvice(crd *model.CRD, all []Dependent, reader Reader) []text.Advic
 }
 
 // isPlain reports whether deleting the object itself is the way to be rid of it.
-func (d Dependent) isPlain() bool { return !d.Deleting && len(d.OwnerReferences) == 0 && !d.Foreign }
+func (d Dependent) isPlain() bool {
+	return !d.Deleting && len(d.OwnerReferences) == 0 && !d.ComesBack()
+}
+
+// ComesBack reports whether the object's Owner would make it again.
+func (d Dependent) ComesBack() bool { return d.Foreign || d.Marks.Main().Syncs() }
 
 // mainOwnerReference is the object's controller, or else its first owner, as kubectl takes it.
 func (d Dependent) mainOwnerReference() string {
 	i := slices.IndexFunc(d.OwnerReferences, func(reference metav1.OwnerReference) bool { return ptr.Deref(reference.Controller, false) })
 	reference := d.OwnerReferences[max(i, 0)]
-	kind := schema.FromAPIVersionAndKind(reference.APIVersion, strings.ToLower(reference.Kind)).GroupKind()
-	// Anyone can write an owner reference, so it must not be able to pass for a flag.
-	return strings.TrimLeft(kind.String(), "-") + "/" + reference.Name
+	return model.ObjectRef{GroupKind: model.KindOf(reference), Name: reference.Name}.Argument()
+}
+
+// annotateCRDs is the command that annotates the CRDs which go and stand in the way. It is empty if
+// there are none.
+func (v *Verdict) annotateCRDs(annotation string) string {
+	var crds []string
+	for _, finding := range v.open() {
+		if finding.Goes {
+			crds = append(crds, finding.CRD.Node().Argument())
+		}
+	}
+	if len(crds) == 0 {
+		return ""
+	}
+	return text.Command(slices.Concat([]string{"kubectl", "annotate", "--overwrite"}, crds, []string{annotation})...)
+}
+
+// keepAdvice offers the remover's own way to leave a CRD.
+func (v *Verdict) keepAdvice() []text.Advice {
+	command := v.annotateCRDs(v.KeepCRDs)
+	if v.KeepCRDs == "" || command == "" {
+		return nil
+	}
+	return []text.Advice{{Text: "To keep the CRDs and their objects", Command: command}}
+}
+
+// overrideAdvice gives the least override that lets the removal go ahead.
+func (v *Verdict) overrideAdvice() []text.Advice {
+	var lines []text.Advice
+	harm := v.Harm()
+	if command := v.annotateCRDs(names.AllowDelete + "=" + model.OverrideErase); v.Override.OnCRDs && command != "" {
+		lines = append(lines, text.Advice{Text: "To go ahead and erase them", Command: command})
+		harm = 0
+		for _, finding := range v.open() {
+			if !finding.Goes {
+				harm |= finding.Harm()
+			}
+		}
+	}
+	if harm != 0 && v.Override.Object != "" {
+		command := text.In(v.Override.Namespace, "kubectl", "annotate", "--overwrite", v.Override.Object, names.AllowDelete+"="+harm.Override())
+		lines = append(lines, text.Advice{Text: "To go ahead and accept the harm", Command: command})
+	}
+	return lines
 }
 
 // deleteFirst deletes the first few plain dependents of a namespace, as many as fit in a warning.

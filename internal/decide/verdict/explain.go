@@ -3,6 +3,7 @@ package verdict
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -34,7 +35,7 @@ type Listing struct{ CRD, Namespace string }
 
 // Shown returns the findings that an explanation goes into: first those with dependents.
 func (v *Verdict) Shown() (shown []*Finding, others int) {
-	open := slices.Concat(v.findingsIn(model.Present), v.findingsIn(model.Unobserved))
+	open := v.open()
 	shown = open[:min(len(open), shownKinds)]
 	return shown, len(open) - len(shown)
 }
@@ -69,18 +70,38 @@ func (v *Verdict) Summary() string {
 	return text.Few(kinds) + " objects still depend on it"
 }
 
-// Unmanaged warns of the objects that an allowed removal leaves without their operator.
-func (v *Verdict) Unmanaged() []text.Advice {
+// Notes warn of what an allowed removal leaves: objects without their operator, and webhooks without
+// their Service.
+func (v *Verdict) Notes() []text.Advice {
 	var kinds []string
 	for _, finding := range v.Findings {
 		if finding.unmanaged > 0 {
 			kinds = append(kinds, finding.CRD.Kind)
 		}
 	}
-	if len(kinds) == 0 {
-		return nil
+	var notes []text.Advice
+	if len(kinds) > 0 {
+		notes = append(notes, text.Advice{Text: text.Few(kinds) + " objects stay, readable and deletable, but no longer have this operator."})
 	}
-	return []text.Advice{{Text: text.Few(kinds) + " objects stay, readable and deletable, but no longer have this operator."}}
+	return append(notes, v.LeftoverNotes()...)
+}
+
+// LeftoverNotes are the notes on webhooks alone.
+func (v *Verdict) LeftoverNotes() []text.Advice {
+	var notes []text.Advice
+	for _, left := range v.Leftovers {
+		notes = append(notes, text.Advice{
+			Text:     left.Title() + " stays, and will refuse requests without its Service. Delete it afterwards",
+			Command:  text.Command("kubectl", "delete", strings.ToLower(left.Kind)+"/"+left.Name),
+			Optional: true,
+		})
+	}
+	return notes
+}
+
+// Warning says what an advisory removal strands, and the way back.
+func (v *Verdict) Warning(reader Reader) []text.Advice {
+	return append(v.Remaining(reader), text.Advice{Text: "That lasts until the operator runs again. If it is gone for good", Command: "kubectl lifeguard doctor"})
 }
 
 // Remaining says what remains and the harm, and advises nothing.
@@ -90,14 +111,13 @@ func (v *Verdict) Remaining(reader Reader) []text.Advice { return v.describe(rea
 func (v *Verdict) Explain(reader Reader) []text.Advice {
 	lines := v.describe(reader, len(v.Successors) == 0)
 	if v.Has(model.Present) {
-		lines = append(lines, v.Advice...)
+		lines = slices.Concat(lines, v.keepAdvice(), v.Advice)
 	}
 	if value := v.Override.Value; value != "" && model.AcceptedBy(value) == 0 {
 		lines = append(lines, text.Advice{Text: fmt.Sprintf("%s=%s was ignored: it takes true or erase.", names.AllowDelete, text.Clip(value, 20))})
 	}
 	if v.Failure != CannotPass {
-		command := text.In(v.Override.Namespace, "kubectl", "annotate", "--overwrite", v.Override.Object, names.AllowDelete+"="+v.Harm().Override())
-		lines = append(lines, text.Advice{Text: "To go ahead and accept the harm", Command: command})
+		lines = append(lines, v.overrideAdvice()...)
 	}
 	return append(lines, v.Unprotectable...)
 }

@@ -125,12 +125,12 @@ func TestSummariesNameNoObject(t *testing.T) {
 
 func TestObjectsThatLoseOnlyTheirOperatorAreWarnedOf(t *testing.T) {
 	s := situation{change: sample.Change(sample.OperatorGoes)}
-	if got := s.judge().Unmanaged(); got != nil {
+	if got := s.judge().Notes(); got != nil {
 		t.Errorf("without objects: %v", got)
 	}
 	s.objects = []model.Object{sample.Widget("w")}
 	want := []string{"Widget objects stay, readable and deletable, but no longer have this operator."}
-	if diff := gocmp.Diff(want, text.Lines(s.judge().Unmanaged())); diff != "" {
+	if diff := gocmp.Diff(want, text.Lines(s.judge().Notes())); diff != "" {
 		t.Error(diff)
 	}
 }

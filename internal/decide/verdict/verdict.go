@@ -5,8 +5,6 @@ package verdict
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
@@ -31,8 +29,8 @@ type Verdict struct {
 	Findings []*Finding
 	// Overridden means that an override is set on something that lifeguard guards.
 	Overridden bool
-	// AllowedUIDs are the CRDs and Namespaces that the remover goes on to delete, if it is allowed to.
-	AllowedUIDs []types.UID
+	// Leftovers are the webhook configurations that an allowed removal leaves failing closed.
+	Leftovers []model.Node
 
 	Failure Failure
 	cause   model.Fact
@@ -43,9 +41,7 @@ func New(removal model.Removal, affected []impact.AffectedCRD) *Verdict {
 	v := &Verdict{Removal: removal}
 	for _, crd := range affected {
 		finding := &Finding{AffectedCRD: crd, accepted: v.accepted(), preDeleteHookRuns: removal.PreDeleteHookRuns}
-		if crd.Goes {
-			finding.accepted |= model.AcceptedBy(crd.CRD.AllowDelete)
-		}
+		finding.accepted |= model.AcceptedBy(crd.AllowDelete)
 		if model.AcceptedBy(removal.Override.Value) != 0 || finding.accepted != v.accepted() {
 			v.Overridden = true
 		}
@@ -73,8 +69,28 @@ func (v *Verdict) Fail(failure Failure, cause model.Fact) {
 
 func (v *Verdict) accepted() model.Harm { return v.Accepted | model.AcceptedBy(v.Override.Value) }
 
-// Refused reports whether there are dependents, or might be.
-func (v *Verdict) Refused() bool { return v.Has(model.Present) || v.Has(model.Unobserved) }
+// Harmful reports whether there are dependents, or might be.
+func (v *Verdict) Harmful() bool { return v.Has(model.Present) || v.Has(model.Unobserved) }
+
+// Refused reports whether the removal may not go ahead.
+func (v *Verdict) Refused() bool { return !v.Advisory && v.Harmful() }
+
+// Warns reports whether it may go ahead although there are dependents.
+func (v *Verdict) Warns() bool { return v.Advisory && v.Has(model.Present) }
+
+// Endangered returns the CRDs that have dependents, or might have.
+func (v *Verdict) Endangered() []*model.CRD {
+	var crds []*model.CRD
+	for _, finding := range v.open() {
+		crds = append(crds, finding.CRD)
+	}
+	return crds
+}
+
+// open returns the findings that stand in the way: first those with dependents.
+func (v *Verdict) open() []*Finding {
+	return slices.Concat(v.findingsIn(model.Present), v.findingsIn(model.Unobserved))
+}
 
 // Has reports whether any observation came out in the given state.
 func (v *Verdict) Has(state model.State) bool {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v2"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -32,6 +33,27 @@ type Contents struct {
 	// HasSubcharts means that more CRDs may be shipped: a record lacks its subcharts' crds/ folders.
 	HasSubcharts bool
 	Hooks        []Hook
+
+	// documents are those of the manifest that an upgrade looks into.
+	documents []excerpt
+}
+
+// excerpt is the text of a document that has a CRD, or a workload, a role or a binding.
+type excerpt struct {
+	source       string
+	crd          string
+	grantsOrRuns bool
+}
+
+// keep notes a document that an upgrade looks into. The items of a List share one.
+func (c *Contents) keep(e entry) {
+	switch last := len(c.documents) - 1; {
+	case e.GroupKind == model.CRDKind:
+		c.documents = append(c.documents, excerpt{source: e.document, crd: e.Name})
+	case !e.IsWorkload() && e.Group != rbacv1.GroupName:
+	case last < 0 || !c.documents[last].grantsOrRuns || c.documents[last].source != e.document:
+		c.documents = append(c.documents, excerpt{source: e.document, grantsOrRuns: true})
+	}
 }
 
 type header struct {
@@ -51,6 +73,7 @@ type header struct {
 type entry struct {
 	model.ObjectRef
 	generated, kept bool
+	document        string
 }
 
 // subchartSource finds a document of a subchart. Helm starts each with the path of its template.
@@ -68,6 +91,7 @@ func (r *Record) Contents() (Contents, error) {
 		})
 	}
 	err := read("manifest", r.Manifest, func(e entry) {
+		contents.keep(e)
 		if e.kept || e.generated {
 			contents.Kept = append(contents.Kept, e.ObjectRef)
 		} else {
@@ -110,6 +134,7 @@ func (r *Record) parse(part, source string, visit func(entry)) error {
 			return fmt.Errorf("%w: document %d of its %s %w", ErrCorrupt, number, part, err)
 		}
 		for _, e := range top.entries(r.Namespace) {
+			e.document = document
 			visit(e)
 		}
 	}
@@ -149,17 +174,26 @@ type document struct {
 	Items  []header `yaml:"items"`
 }
 
-func parseDocument(source string) (parsed document, err error) {
+var errNotAnObject = errors.New("is not a Kubernetes object in YAML")
+
+func checkSize(source string) error {
 	indicators := 0
 	for _, indicator := range []string{",", ":", "-", "[", "{", "?"} {
 		indicators += strings.Count(source, indicator)
 	}
 	if len(source) > maxDocument || indicators > maxIndicators {
-		return parsed, fmt.Errorf("is over %d MiB or %d nodes", maxDocument>>20, maxIndicators)
+		return fmt.Errorf("is over %d MiB or %d nodes", maxDocument>>20, maxIndicators)
+	}
+	return nil
+}
+
+func parseDocument(source string) (parsed document, err error) {
+	if err := checkSize(source); err != nil {
+		return parsed, err
 	}
 	// The parser's own error would quote the document.
 	if yaml.Unmarshal([]byte(source), &parsed) != nil {
-		return parsed, errors.New("is not a Kubernetes object in YAML")
+		return parsed, errNotAnObject
 	}
 	return parsed, nil
 }

@@ -21,6 +21,9 @@ const HookAnnotation = "helm.sh/hook"
 // PolicyAnnotation has Helm keep an object. An upgrade reads it on the live object, and only as "keep".
 const PolicyAnnotation = "helm.sh/resource-policy"
 
+// KeepAnnotation is that annotation with its value.
+const KeepAnnotation = PolicyAnnotation + "=keep"
+
 // OwnerOf returns the release that an object's annotations name, if they name one.
 func OwnerOf(object metav1.Object) model.Owner {
 	annotations := object.GetAnnotations()
@@ -30,5 +33,12 @@ func OwnerOf(object metav1.Object) model.Owner {
 	return model.Release(annotations[NamespaceAnnotation], annotations[NameAnnotation])
 }
 
-// IsKept reports whether an upgrade leaves an object that its new manifest lacks.
-func IsKept(object metav1.Object) bool { return object.GetAnnotations()[PolicyAnnotation] == "keep" }
+// Mark returns what an object says of its release. An uninstall goes by the stored manifest instead.
+func Mark(object metav1.Object) model.Mark {
+	mark := model.Mark{Owner: OwnerOf(object)}
+	// An object with an owner reference has only inherited the marks.
+	if object.GetAnnotations()[PolicyAnnotation] == "keep" || len(object.GetOwnerReferences()) > 0 {
+		mark.OnPrune = model.Keep
+	}
+	return mark
+}

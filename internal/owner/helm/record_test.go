@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -61,7 +62,7 @@ func TestContents(t *testing.T) {
 			t.Fatalf("got %+v, %v", record, err)
 		}
 		got, err := record.Contents()
-		if diff := cmp.Diff(want, got); diff != "" || err != nil {
+		if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(Contents{})); diff != "" || err != nil {
 			t.Errorf("%v\n%s", err, diff)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
@@ -38,6 +39,11 @@ func (s Stored) Release() string { return s.Labels[NameLabel] }
 // StorageID is the namespace and name by which Helm's own commands find the record.
 func (s Stored) StorageID() model.Owner { return model.Release(s.Namespace, s.Release()) }
 
+// Ref names the Secret or ConfigMap.
+func (s Stored) Ref() model.ObjectRef {
+	return model.ObjectRef{GroupKind: schema.GroupKind{Kind: s.Kind}, Namespace: s.Namespace, Name: s.Name}
+}
+
 // Status is the status according to the labels.
 func (s Stored) Status() Status { return Status(s.Labels[StatusLabel]) }
 
@@ -49,9 +55,14 @@ func (s Stored) Revision() int {
 
 // ByNewerHelm reports whether the value was surely written by Helm 3.11 or later, whose command is
 // the first to give "Helm" as its name.
-func (s Stored) ByNewerHelm() bool {
+func (s Stored) ByNewerHelm() bool { return s.writtenBy("Helm") }
+
+// ByFlux reports whether Flux's helm-controller wrote the value.
+func (s Stored) ByFlux() bool { return s.writtenBy("helm-controller") }
+
+func (s Stored) writtenBy(manager string) bool {
 	return slices.ContainsFunc(s.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == "Helm" && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+DataKey+`"`))
+		return entry.Manager == manager && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+DataKey+`"`))
 	})
 }
 

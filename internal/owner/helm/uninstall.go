@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strconv"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
@@ -32,27 +30,37 @@ func BareRemoval(before Stored, release model.Owner) model.Removal {
 	return model.Removal{Change: model.NewChange(release), Action: "uninstall " + release.Title(), Override: before.Override()}
 }
 
-// Removal says what the attempt removes. parts are the live objects among those of its manifest. Helm
+// Removal says what the attempt removes. nodes are the live objects among those of its manifest. Helm
 // deletes them whichever release they name by now.
-func (u Uninstall) Removal(parts []model.Part) model.Removal {
+func (u Uninstall) Removal(nodes []model.Node) model.Removal {
 	release := u.Record.Owner()
 	removal := BareRemoval(u.Before, release)
-	removal.ByName = sets.New(u.Contents.Deleted...)
-	removal.DefaultNamespace = release.Namespace
-	removal.Shipped = u.Contents.ShippedCRDs
+	removal.ByName = model.Listed(u.Contents.Deleted...)
+	removal.Shipped = u.Contents.ShippedCRDs.Clone()
 	removal.MayShipMore = u.Contents.HasSubcharts
 	removal.PreDeleteHookRuns = u.StartsHook && slices.ContainsFunc(u.Contents.Hooks, Hook.cleansUp)
-	for _, part := range parts {
-		removal.Add(part)
-		if !part.Owner.Is(release) {
-			removal.Successors = append(removal.Successors, part.Owner)
+	for _, node := range nodes {
+		removal.Add(node)
+		if current := node.Marks.Release(); !current.Is(release) {
+			removal.Successors = append(removal.Successors, current)
 		}
 	}
+	removal.Subject = Subject(nodes)
 	removal.Successors = model.Distinct(removal.Successors)
 	removal.Accepted = u.accepted(len(removal.Workloads) > 0)
 	removal.Advice = u.advice(removal.Successors)
 	removal.Unprotectable = u.unprotectable()
 	return removal
+}
+
+// Subject returns one of a release's nodes that names Flux's HelmRelease, if any does.
+func Subject(nodes []model.Node) model.Node {
+	for _, node := range nodes {
+		if node.Marks.Main().Kind == model.HelmReleaseOwner {
+			return node
+		}
+	}
+	return model.Node{}
 }
 
 // accepted returns the harms that need no override.

@@ -1,0 +1,111 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/operator"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
+)
+
+// nodeSource is the objects of a kind, as nodes.
+func nodeSource(clients *kube.Clients, kind schema.GroupKind, resource schema.GroupVersionResource) kube.Source[model.Node] {
+	return kube.NewSource(clients.Metadata.Resource(resource), func(object *metav1.PartialObjectMetadata) model.Node {
+		return owner.NodeOf(kind, object)
+	})
+}
+
+func namespaceSource(clients *kube.Clients) kube.Source[model.Node] {
+	return nodeSource(clients, model.NamespaceKind, corev1.SchemeGroupVersion.WithResource("namespaces"))
+}
+
+// Cluster reads all that a removal is weighed against, beside the given CRDs.
+func (r Reader) Cluster(ctx context.Context, crds func() ([]*model.CRD, error), cfg *config.Config) (impact.Cluster, error) {
+	found := impact.Cluster{Config: cfg}
+	var listing errgroup.Group
+	listing.Go(func() (err error) {
+		found.CRDs, err = crds()
+		return err
+	})
+	listing.Go(func() (err error) {
+		found.RBAC, err = r.RBAC(ctx)
+		found.Rights = operator.NewRights(found.RBAC)
+		return err
+	})
+	listing.Go(func() (err error) {
+		found.Namespaces, err = namespaceSource(r.Clients).List(ctx)
+		return whileListing("Namespaces", err)
+	})
+	listing.Go(func() (err error) {
+		found.Services, err = r.Services(ctx, metav1.NamespaceAll)
+		return whileListing("Services", err)
+	})
+	listing.Go(func() (err error) {
+		found.Workloads, err = r.Workloads(ctx, metav1.NamespaceAll)
+		return whileListing("workloads", err)
+	})
+	err := listing.Wait()
+	return found, err
+}
+
+func whileListing(what string, err error) error {
+	if err != nil {
+		return fmt.Errorf("listing %s: %w", what, err)
+	}
+	return nil
+}
+
+// Nodes lists the objects of a CRD that may be owners. The fact is present unless they are unobserved.
+func (r Reader) Nodes(ctx context.Context, crd *model.CRD) ([]model.Node, model.Fact) {
+	var nodes []model.Node
+	err := kube.InAnyVersion(crd, func(resource schema.GroupVersionResource) (err error) {
+		nodes, err = nodeSource(r.Clients, crd.GroupKind(), resource).List(ctx)
+		return err
+	})
+	if err != nil && !isCRDGone(ctx, r.Clients, crd.Name) {
+		// Anyone may be told this, and the API server's message can name an object.
+		return nil, kube.Unobserved(errors.New("listing the owners of kind " + crd.Kind + ": " + kube.PublicCause(err)))
+	}
+	return nodes, model.Fact{State: model.Present}
+}
+
+// Installers reads whole the installers of a name. Without a namespace there can be several.
+func (r Reader) Installers(ctx context.Context, ref model.ObjectRef) ([]model.Installer, error) {
+	crd, err := r.CRD(ctx, ref.GuessResource().String())
+	if err != nil {
+		return nil, kube.IgnoreNotFound(err)
+	}
+	return r.InstallersOf(ctx, crd, ref)
+}
+
+// InstallersOf is Installers for a caller that has their CRD.
+func (r Reader) InstallersOf(ctx context.Context, crd *model.CRD, ref model.ObjectRef) ([]model.Installer, error) {
+	if crd == nil {
+		return nil, nil
+	}
+	client := r.Clients.Dynamic.Resource(crd.Readable()).Namespace(ref.Namespace)
+	listed, err := kube.NewSource(client, kube.Whole[*unstructured.Unstructured]).Named(ref.Name).List(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", ref.Title(), err)
+	}
+	var installers []model.Installer
+	for _, object := range listed {
+		installer, err := owner.Installer(object)
+		if err != nil {
+			return nil, err
+		}
+		installers = append(installers, installer)
+	}
+	return installers, nil
+}

@@ -1,0 +1,102 @@
+// Package impact works out all that a Change would do to custom resources, and what would go along. It
+// exempts nothing: that is the verdict's part, and a backup needs the whole.
+package impact
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/operator"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+)
+
+// Cluster is what a Change is weighed against. For the deletion of a CRD, that CRD and the Config will do.
+type Cluster struct {
+	CRDs       []*model.CRD
+	Namespaces []model.Node
+	Services   []model.Service
+	Workloads  []model.Workload
+	RBAC       model.RBAC
+	// Rights are made from RBAC.
+	Rights operator.Rights
+	Config *config.Config
+}
+
+// Nodes returns the CRDs, the Namespaces, the Services and the workloads.
+func (c Cluster) Nodes() []model.Node {
+	nodes := slices.Clone(c.Namespaces)
+	for _, crd := range c.CRDs {
+		nodes = append(nodes, crd.Node())
+	}
+	for _, service := range c.Services {
+		nodes = append(nodes, service.Node())
+	}
+	for _, workload := range c.Workloads {
+		nodes = append(nodes, workload.Node())
+	}
+	return nodes
+}
+
+// Without returns the cluster as it is once some objects have been deleted.
+func (c Cluster) Without(gone sets.Set[model.ObjectRef]) Cluster {
+	c.Services = without(c.Services, gone)
+	c.Workloads = without(c.Workloads, gone)
+	c.RBAC = model.RBAC{Roles: without(c.RBAC.Roles, gone), Bindings: without(c.RBAC.Bindings, gone)}
+	c.Rights = operator.NewRights(c.RBAC)
+	return c
+}
+
+func without[T interface{ Node() model.Node }](all []T, gone sets.Set[model.ObjectRef]) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(object T) bool { return gone.Has(object.Node().ObjectRef) })
+}
+
+// converters returns the Services to which some CRDs send their conversions.
+func (c Cluster) converters(crds []*model.CRD) []model.Service {
+	named := sets.New[types.NamespacedName]()
+	for _, crd := range crds {
+		if service, found := crd.Service(); found {
+			named.Insert(service)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(c.Services), func(service model.Service) bool { return !named.Has(service.NamespacedName) })
+}
+
+func anySelects(services []model.Service, workload model.Workload) bool {
+	return slices.ContainsFunc(services, func(service model.Service) bool { return service.Selects(workload) })
+}
+
+// Staying returns the running workloads that a change leaves.
+func (c Cluster) Staying(change *model.Change) []model.Workload {
+	return slices.DeleteFunc(slices.Clone(c.Workloads), func(w model.Workload) bool { return !w.Running || change.Has(w.Ref()) })
+}
+
+// Twins returns the running workloads that a change leaves, and that run the program of one that goes.
+func (c Cluster) Twins(change *model.Change) []model.Workload {
+	return slices.DeleteFunc(c.Staying(change), func(staying model.Workload) bool {
+		return !slices.ContainsFunc(change.Workloads, func(going model.Workload) bool { return going.Program == staying.Program })
+	})
+}
+
+// Siblings returns the running workloads that a change leaves, and that have one of its Owners.
+func (c Cluster) Siblings(change *model.Change) []model.Workload {
+	return slices.DeleteFunc(c.Staying(change), func(staying model.Workload) bool { return !staying.Marks.NameAny(change.Owners) })
+}
+
+// Replaces reports whether a user is the ServiceAccount of the controller of an owner, which may be deleting
+// it only to make another. Wildcard rights count unless a tool installed the owner, and so might be pruning it.
+func (c Cluster) Replaces(user string, owner model.Node) bool {
+	crd := model.NewKinds(c.CRDs)[owner.GroupKind]
+	if crd == nil || model.IsInstaller(owner.GroupKind) {
+		return false
+	}
+	shipped := model.Present
+	if owner.Marks.Main().Exists() {
+		shipped = model.Absent
+	}
+	return slices.ContainsFunc(c.Rights.Candidates(c.Workloads, c.Config), func(candidate operator.Candidate) bool {
+		return candidate.Running && candidate.User() == user && candidate.Control(crd, shipped).Sure.Has(owner.Namespace, owner.Name)
+	})
+}

@@ -1,0 +1,93 @@
+// Package argocd reads Argo CD's marks on objects, and its Applications and ApplicationSets.
+package argocd
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
+)
+
+// The marks. Argo CD sets the annotation from version 3.0, and the label before that.
+const (
+	TrackingAnnotation = "argocd.argoproj.io/tracking-id"
+	TrackingLabel      = "app.kubernetes.io/instance"
+)
+
+const optionsAnnotation = "argocd.argoproj.io/sync-options"
+
+// Mark returns what an object's tracking annotation says. Others inherit it, as a ReplicaSet does, so it
+// counts only if it names this very object.
+func Mark(kind schema.GroupKind, object metav1.Object) model.Mark {
+	instance, tracked, _ := strings.Cut(object.GetAnnotations()[TrackingAnnotation], ":")
+	trackedKind, trackedName, _ := strings.Cut(tracked, ":")
+	namespace, name, _ := strings.Cut(trackedName, "/")
+	// A cluster-scoped object is tracked under the Application's destination namespace.
+	sameNamespace := namespace == object.GetNamespace() || object.GetNamespace() == ""
+	if name != object.GetName() || !sameNamespace || trackedKind != kind.Group+"/"+kind.Kind {
+		return model.Mark{}
+	}
+	return newMark(instance, kind, object)
+}
+
+// GuessMark returns what an object's tracking label would say, if Argo CD had set it.
+func GuessMark(kind schema.GroupKind, object metav1.Object) model.Mark {
+	mark := newMark(object.GetLabels()[TrackingLabel], kind, object)
+	mark.Guessed = true
+	return mark
+}
+
+// Instance is the name by which marks know an Application.
+func Instance(application model.Owner) string {
+	if application.Namespace == "" {
+		return application.Name
+	}
+	return application.Namespace + "_" + application.Name
+}
+
+func newMark(instance string, kind schema.GroupKind, object metav1.Object) model.Mark {
+	// Argo CD manages no object that has an owner.
+	if instance == "" || len(object.GetOwnerReferences()) > 0 {
+		return model.Mark{}
+	}
+	owner := model.NewOwner(model.ApplicationOwner, "", instance)
+	if namespace, name, qualified := strings.Cut(instance, "_"); qualified {
+		owner = model.NewOwner(model.ApplicationOwner, namespace, name)
+	}
+	stated := optionsIn(object, optionsAnnotation)
+	mark := model.Mark{Owner: owner, OnDelete: stated.policy("Delete"), OnPrune: stated.policy("Prune"), Replace: stated.replace()}
+	if kind == model.CRDKind || slices.Contains(optionsIn(object, helm.PolicyAnnotation), "keep") {
+		mark.OnDelete = model.Keep
+	}
+	return mark
+}
+
+// options are sync options, each "Name=value".
+type options []string
+
+func optionsIn(object metav1.Object, annotation string) options {
+	var stated options
+	for option := range strings.SplitSeq(object.GetAnnotations()[annotation], ",") {
+		stated = append(stated, strings.TrimSpace(option))
+	}
+	return stated
+}
+
+func (o options) policy(name string) model.Policy {
+	i := slices.IndexFunc(o, func(option string) bool { return strings.HasPrefix(option, name+"=") })
+	switch {
+	case i < 0:
+		return model.Inherit
+	case o[i] == name+"=false":
+		return model.Keep
+	}
+	return model.Delete
+}
+
+func (o options) replace() bool {
+	return slices.Contains(o, "Replace=true") || slices.Contains(o, "Force=true")
+}

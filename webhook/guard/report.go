@@ -1,0 +1,79 @@
+package guard
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook"
+)
+
+// report counts and logs a verdict, and makes Events if it found harm or was overridden.
+func (g *Guard) report(ctx context.Context, r *webhook.Request, by trigger, v *verdict.Verdict) {
+	if webhook.IsDryRun(r) {
+		return
+	}
+	outcome := g.outcomeOf(v)
+	g.Metrics.Verdicts.WithLabelValues(string(by), outcome.label).Inc()
+	slog.Info("verdict", "action", v.Action, "outcome", outcome.label, "user", r.UserInfo.Username)
+	// Anyone can store a corrupt record, and must not get lifeguard to create Events by it.
+	if outcome.eventReason == "" || v.Failure == verdict.UnreadableSource {
+		return
+	}
+	message := fmt.Sprintf("User %q: %s", r.UserInfo.Username, outcome.message)
+	raw := r.OldObject.Raw
+	if by == byUpgrade {
+		raw = r.Object.Raw
+	}
+	if object, err := webhook.MetadataOf(raw); err == nil {
+		apiVersion := metav1.GroupVersion{Group: r.Kind.Group, Version: r.Kind.Version}.String()
+		node := owner.NodeOf(schema.GroupKind{Group: r.Kind.Group, Kind: r.Kind.Kind}, object)
+		g.Events.Event(referenceTo(apiVersion, node), corev1.EventTypeWarning, outcome.eventReason, message)
+	}
+	// The answer does not wait for these reads.
+	go g.tellManagers(context.WithoutCancel(ctx), v.Subject, outcome.eventReason, message)
+}
+
+// tellManagers repeats an Event on what manages its object. Argo CD and Flux hide most refusals.
+func (g *Guard) tellManagers(ctx context.Context, subject model.Node, reason, message string) {
+	lineage := g.Tracer.Lineage()
+	if lineage == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, g.Config.VerdictTimeout.Value())
+	defer cancel()
+	for _, manager := range pipeline.Managers(ctx, g.Inventory.Reader(), lineage, subject) {
+		g.Events.Event(referenceTo(manager.APIVersion, manager.Node), corev1.EventTypeWarning, reason, message)
+	}
+}
+
+func referenceTo(apiVersion string, node model.Node) *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: apiVersion, Kind: node.Kind, Namespace: node.Namespace, Name: node.Name, UID: node.UID}
+}
+
+// outcome is a verdict as metrics and Events give it.
+type outcome struct{ label, eventReason, message string }
+
+func (g *Guard) outcomeOf(v *verdict.Verdict) outcome {
+	switch {
+	case v.Refused() && g.Config.Mode == config.Warn:
+		return outcome{"warned", "WouldRefuse", "would refuse to " + v.Action + ": " + v.Summary()}
+	case v.Refused():
+		return outcome{"refused", "Refused", "refused to " + v.Action + ": " + v.Summary()}
+	case v.Warns():
+		return outcome{"allowed", "OperatorDeleted", "allowed the request to " + v.Action + ", although " + v.Summary()}
+	case v.Overridden:
+		return outcome{"overridden", "Overridden", names.AllowDelete + " allowed the request to " + v.Action}
+	}
+	return outcome{label: "allowed"}
+}
