@@ -86,6 +86,7 @@ linters:
             - time$
             - k8s.io/api/
             - k8s.io/apimachinery/pkg/api
+            - k8s.io/apimachinery/pkg/labels
             - k8s.io/apimachinery/pkg/runtime/schema
             - k8s.io/apimachinery/pkg/types
             - k8s.io/apimachinery/pkg/util/sets
@@ -172,7 +173,7 @@ linters:
           list-mode: lax
           files: ["**/internal/pipeline/**", "!$test"]
           deny: *module
-          allow: [*decide, *owner, *cluster, *kube, *model, *config, *names]
+          allow: [*decide, *owner, *cluster, *kube, *model, *config, *names, *text]
         owner:
           list-mode: lax
           files: ["**/internal/owner/**", "!$test"]

@@ -30,6 +30,12 @@ func namespaceSource(clients *kube.Clients) kube.Source[model.Node] {
 	return nodeSource(clients, model.NamespaceKind, corev1.SchemeGroupVersion.WithResource("namespaces"))
 }
 
+// IsGoing reports whether a Namespace is seen to be Terminating or gone.
+func (r Reader) IsGoing(ctx context.Context, namespace string) bool {
+	found, err := namespaceSource(r.Clients).Named(namespace).List(ctx)
+	return err == nil && (len(found) == 0 || found[0].Deleting)
+}
+
 // Cluster reads all that a removal is weighed against, beside the given CRDs.
 func (r Reader) Cluster(ctx context.Context, crds func() ([]*model.CRD, error), cfg *config.Config) (impact.Cluster, error) {
 	found := impact.Cluster{Config: cfg}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"sync"
@@ -14,6 +15,9 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
+// memory is how long an operator is remembered. That is ample for a tool that deletes it piece by piece.
+const memory = 10 * time.Minute
+
 // Tracer keeps the lineage of the cached cluster current. It caches the metadata of a custom kind only
 // while that kind owns or installs an operator.
 type Tracer struct {
@@ -21,6 +25,8 @@ type Tracer struct {
 	config    *config.Config
 	loop      *kube.Loop
 	owners    map[schema.GroupVersionResource]ownerCache
+	// forgetAt has the former operators in the lineage's Recent.
+	forgetAt map[model.ObjectRef]time.Time
 
 	mu        sync.Mutex
 	lineage   *impact.Lineage
@@ -78,6 +84,7 @@ func (t *Tracer) trace(ctx context.Context) (requeueAfter time.Duration) {
 		owners.stop()
 		delete(t.owners, resource)
 	}
+	requeueAfter = t.remember(lineage, time.Now())
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -85,7 +92,28 @@ func (t *Tracer) trace(ctx context.Context) (requeueAfter time.Duration) {
 	for _, listener := range t.listeners {
 		listener("")
 	}
-	return 0
+	return requeueAfter
+}
+
+// remember fills in a lineage's recent operators, and returns when the next is to be forgotten, or 0.
+func (t *Tracer) remember(lineage *impact.Lineage, now time.Time) (next time.Duration) {
+	lineage.Recent = lineage.Operated()
+	earlier := t.Lineage()
+	if earlier == nil {
+		return 0
+	}
+	forgetAt := map[model.ObjectRef]time.Time{}
+	for workload, groups := range earlier.Recent {
+		deadline := cmp.Or(t.forgetAt[workload], now.Add(memory))
+		if lineage.Recent[workload].IsSuperset(groups) || !now.Before(deadline) {
+			continue
+		}
+		lineage.Recent[workload] = groups.Union(lineage.Recent[workload])
+		forgetAt[workload] = deadline
+		next = min(cmp.Or(next, memory), deadline.Sub(now))
+	}
+	t.forgetAt = forgetAt
+	return next
 }
 
 func (t *Tracer) follow(ctx context.Context, crd *model.CRD) ownerCache {

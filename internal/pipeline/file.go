@@ -51,6 +51,8 @@ func (j *Judge) DeleteAll(ctx context.Context, refs []model.ObjectRef) ([]Step, 
 	if err != nil {
 		return nil, err
 	}
+	// The server remembers an operator of which the file has deleted a part.
+	j.Recent = lineage.Operated()
 	var steps []Step
 	before := earlier{gone: sets.New[model.ObjectRef](), finalized: sets.New[model.ObjectRef]()}
 	held := sets.New[model.ObjectRef]()
@@ -63,7 +65,7 @@ func (j *Judge) DeleteAll(ctx context.Context, refs []model.ObjectRef) ([]Step, 
 		if node, found := lineage.Find(ref); found && lineage.Has(node.ObjectRef) && node.GroupKind != model.ServiceKind {
 			v := j.after(before).Delete(ctx, Deletion{Node: node})
 			if v.Refused() {
-				steps = append(steps, Step{Verdict: v, Lost: hold(Parts(ctx, j.reader, lineage, v), held, before.gone)})
+				steps = append(steps, Step{Verdict: v, Lost: hold(Parts(ctx, j.reader, lineage.Cluster, v), held, before.gone)})
 				continue
 			}
 			steps = append(steps, Step{Verdict: v})

@@ -44,6 +44,8 @@ type Judge struct {
 	MayDelete func(context.Context, model.ObjectRef) bool
 	// Inherited returns the override with which an owner of all these objects was deleted. It may be nil.
 	Inherited func([]types.UID) string
+	// Recent are the operators that the server remembers.
+	Recent impact.Operated
 
 	*facts
 	lineage func() (*impact.Lineage, error)
@@ -91,6 +93,7 @@ func (j *Judge) spread(ctx context.Context, lineage *impact.Lineage, cascade *im
 
 // judge gives the verdict on a removal whose Change has all that goes.
 func (j *Judge) judge(ctx context.Context, removal model.Removal, in impact.Cluster) *verdict.Verdict {
+	in.Recent = j.Recent
 	in.LoseServices(&removal.Change)
 	affected := impact.Affected(&removal.Change, in)
 	if j.IgnoresOverrides {

@@ -106,7 +106,7 @@ func (j *Judge) prune(ctx context.Context, removal model.Removal, installer mode
 	}
 	v := j.judge(ctx, removal, lineage.Cluster)
 	isPart := func(node model.Node) bool { return node.ObjectRef == part.ObjectRef }
-	if !v.Refused() || !slices.ContainsFunc(Parts(ctx, j.reader, lineage, v), isPart) {
+	if !v.Refused() || !slices.ContainsFunc(Parts(ctx, j.reader, lineage.Cluster, v), isPart) {
 		return harmless
 	}
 	return v

@@ -11,18 +11,18 @@ import (
 )
 
 // Parts returns what the operators in a refused removal need, in order to look after the dependents.
-func Parts(ctx context.Context, reader cluster.Reader, lineage *impact.Lineage, v *verdict.Verdict) []model.Node {
-	crds := v.Endangered()
-	if v.Failure != verdict.NoFailure {
-		crds = lineage.Endangered(v.Subject.ObjectRef)
-	}
-	operators := lineage.Operators(&v.Change, v.Subject.ObjectRef, crds)
+func Parts(ctx context.Context, reader cluster.Reader, in impact.Cluster, v *verdict.Verdict) []model.Node {
+	crds := in.Related(v.Subject.ObjectRef, v.Endangered())
+	// An operator whose Namespace is going is lost, and its webhooks or APIServices would only be in the way.
+	operators := slices.DeleteFunc(in.Operators(&v.Change, v.Subject.ObjectRef, crds), func(workload model.Workload) bool {
+		return reader.IsGoing(ctx, workload.Namespace)
+	})
 	if len(operators) == 0 {
 		return nil
 	}
 	// Without these the operator still runs, and applying its source again brings them back.
 	callers, _ := reader.Callers(ctx)
-	return lineage.Parts(operators, crds, callers)
+	return in.Parts(operators, crds, callers)
 }
 
 // Managers returns the objects in which a tool's users look for trouble with a node: the Application,

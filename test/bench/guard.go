@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"time"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
@@ -12,6 +13,7 @@ func guard(c *harness.Cluster) {
 	// No call is made for a release that is left alone, so it stands for a cluster without lifeguard.
 	lifeguard := c.InstallChart("releases: [{namespace: alone, name: alone, ignore: true}]", nil)
 	lifeguard.StartReplica(lifeguard.Port)
+	bundle(c)
 	for _, helm := range []harness.Helm{harness.Helm3, harness.Helm4} {
 		guarded := standin.NewPolicyController(c.Using(helm), "guarded", "guarded", policyGroup)
 		allowed := func(p *standin.PolicyController) func() time.Duration {
@@ -25,10 +27,18 @@ func guard(c *harness.Cluster) {
 				return timed(func() { p.Helm("uninstall").OK() })
 			}
 		}
-		m := interleaved(11, allowed(guarded), allowed(standin.NewPolicyController(c.Using(helm), "alone", "alone", "policy.alone.example")))
+		alone := standin.NewPolicyController(c.Using(helm), "alone", "alone", "policy.alone.example")
+		m := interleaved(11, allowed(guarded), allowed(alone))
 
 		guarded.Install()
 		guarded.AddPolicy("signed")
+		alone.Helm("install").OK()
+		upgrade := func(p *standin.PolicyController) func() time.Duration {
+			return func() time.Duration { return timed(func() { p.Helm("upgrade").OK() }) }
+		}
+		upgrades := interleaved(21, upgrade(guarded), upgrade(alone))
+		report("%s upgrade: %v, against %v unguarded (%+d ms)", helm, short(upgrades[0]), short(upgrades[1]), (upgrades[0] - upgrades[1]).Milliseconds())
+		alone.Helm("uninstall", "--wait").OK()
 		refused := interleaved(3, func() time.Duration {
 			// An upgrade ends the hold within 5 s, so that each refusal has to put it in force again.
 			guarded.Helm("upgrade").OK()
@@ -48,4 +58,25 @@ func guard(c *harness.Cluster) {
 		c.Kubectl("delete", guarded.CRD, "signed").OK()
 		guarded.Helm("uninstall", "--wait").OK()
 	}
+}
+
+// bundle times the plugin and kubectl on an operator from plain manifests.
+func bundle(c *harness.Cluster) {
+	o := standin.Operator{Cluster: c, Name: "plain"}
+	file := c.Write("bundle.yaml", o.Bundle().String())
+	c.Kubectl("apply", "-f", file).OK()
+	o.AddWidget("w")
+	o.AwaitGuarded()
+	m := interleaved(7,
+		func() time.Duration { return timed(func() { c.Plugin("check", "-f", file).Fails("default/w") }) },
+		func() time.Duration {
+			return timed(func() { c.Kubectl("delete", "-f", file, "--dry-run=server").Fails("default/w") })
+		},
+		func() time.Duration {
+			// Each new user needs a new hold.
+			return timed(func() {
+				c.Kubectl("delete", "-f", file, "--as="+rand.Text(), "--as-group=system:masters").Fails("default/w")
+			})
+		})
+	report("a bundle of %d objects: check -f in %v, against %v for a server-side dry run; refused in %v", len(o.Bundle()), short(m[0]), short(m[1]), short(m[2]))
 }

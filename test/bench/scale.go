@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+	"github.com/crd-lifeguard/crd-lifeguard/test/standin"
 )
 
 const manyObjects = 100_000
@@ -54,8 +56,47 @@ func scale(c *harness.Cluster) {
 	m = interleaved(31, verdict("few", false), verdict("many", false))
 	report("a verdict with 10 dependents: %v; with %d: %v", short(m[0]), manyObjects, short(m[1]))
 
+	otherRemovers(c)
+
 	lifeguard.Kill()
 	unrelatedDeletes(c)
+}
+
+// otherRemovers times server-side dry runs, which get the whole verdict.
+func otherRemovers(c *harness.Cluster) {
+	ctx := context.Background()
+	o := standin.Operator{Cluster: c, Name: "plain"}
+	c.Apply(o.Bundle().Only("namespace").With("owner", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: owner, namespace: plain}\n").String())
+	uid := c.Kubectl("get", "configmap/owner", "-n", o.Name, "-o", "jsonpath={.metadata.uid}").OK().Stdout
+	file := c.Write("bundle.yaml", o.Bundle().WithMetadata("ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: "+uid+"}]", "deployment").String())
+	c.Kubectl("apply", "--validate=false", "-f", file).OK()
+	o.AddWidget("w")
+	c.AwaitRegistered("configmap/owner", "-n", o.Name)
+
+	dryRun := []string{metav1.DryRunAll}
+	refused := func(remove func(context.Context, string, metav1.DeleteOptions) error, name string) func() time.Duration {
+		return func() time.Duration {
+			return timed(func() {
+				harness.Check(c, harness.Unless(apierrors.IsForbidden(remove(ctx, name, metav1.DeleteOptions{DryRun: dryRun})), "%s was not refused", name))
+			})
+		}
+	}
+	record, err := c.Clients.CoreV1().Secrets("default").Get(ctx, "sh.helm.release.v1.few.v1", metav1.GetOptions{})
+	harness.Check(c, err)
+	record.Labels[helm.StatusLabel] = string(helm.PendingUpgrade)
+	record.ObjectMeta = metav1.ObjectMeta{Name: "sh.helm.release.v1.few.v2", Labels: record.Labels}
+	upgrade := func() time.Duration {
+		return timed(func() {
+			_, err := c.Clients.CoreV1().Secrets("default").Create(ctx, record, metav1.CreateOptions{DryRun: dryRun})
+			harness.Check(c, err)
+		})
+	}
+	m := interleaved(11, upgrade, refused(c.Clients.CRDs.Delete, o.CRD()), refused(c.Clients.CoreV1().Namespaces().Delete, o.Name),
+		refused(c.Clients.CoreV1().ConfigMaps(o.Name).Delete, "owner"),
+		func() time.Duration { return timed(func() { c.Plugin("check", "crd/"+o.CRD()).Fails("default/w") }) })
+	report("an ordinary upgrade's record: %v; a verdict on a CRD: %v, on a Namespace: %v, on an owner: %v; check of a CRD: %v",
+		short(m[0]), short(m[1]), short(m[2]), short(m[3]), short(m[4]))
+	report("check -f of %d objects: %v", len(o.Bundle()), short(timed(func() { c.Plugin("check", "-f", file).Fails("default/w") })))
 }
 
 // unrelatedDeletes switches the registration on and off in turns. No server runs, so a delete that

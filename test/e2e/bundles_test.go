@@ -82,6 +82,29 @@ func TestCheckSaysWhatABundleDeletesBeforeItsFirstRefusal(t *testing.T) {
 	c.Kubectl("delete", "secret/credentials", "-n", o.Name, "--as=other", "--as-group=system:masters").OK()
 }
 
+func TestABundleThatStartsWithTheRightsLosesNoObject(t *testing.T) {
+	c, _ := shared(t)
+	o := newOperator(c, "rights")
+	applyOperator(o, o.Bundle())
+	atHome := widget(o.Group(), o.Name, "at-home", "")
+	create(c, atHome)
+	census := c.CensusOf(o.Bundle().Without("cluster binding").With("widget", atHome).String())
+	bundle := slices.Concat(o.Bundle().Only("cluster binding", "namespace"), o.Bundle().Without("cluster binding", "namespace")).String()
+	c.WithInput(bundle).Plugin("check", "-f", "-").Fails("namespace "+o.Name+": deletion would be refused", "would be erased: "+o.Name+"/at-home")
+	c.WithInput(bundle).Kubectl("delete", "-f", "-").Fails("refused to delete namespace", "would be erased: "+o.Name+"/at-home")
+	census.Intact()
+}
+
+func TestNoPartIsHeldOfAnOperatorWhoseNamespaceIsGoing(t *testing.T) {
+	c, _ := shared(t)
+	o := newOperator(c, "going")
+	applyOperator(o, o.Bundle())
+	c.Kubectl("patch", o.CRD(), "w", "-n", "default", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).OK()
+	c.WithInput(o.Bundle().String()).Kubectl("delete", "-f", "-", "--wait=false", "--ignore-not-found").Fails("refused to delete CRD").Omits("holds the parts")
+	c.Kubectl("get", "validatingwebhookconfiguration", o.Name+"-webhook").Fails("NotFound")
+	c.Kubectl("get", o.CRD(), "w", "-n", "default").OK()
+}
+
 func TestCheckAndDrainTakeACRDOrANamespace(t *testing.T) {
 	c, _ := shared(t)
 	c = c.In(t.TempDir())

@@ -3,6 +3,7 @@
 package gitops
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
@@ -27,6 +28,26 @@ func TestAPruneLeavesTheOperatorAbleToFinalize(t *testing.T) {
 		o.DeleteWidget("w")
 		s.awaitSynced()
 		removable.AwaitGone()
+	})
+}
+
+func TestAPruneErasesNoObjectWithTheOperatorsNamespace(t *testing.T) {
+	withEachTool(t, func(t *testing.T, tool tool) {
+		o := newOperator(t)
+		s := tool.guardedOperator(o, o.Bundle())
+		o.DeleteWidget("w")
+		atHome := fmt.Sprintf("apiVersion: %s/v1\nkind: Widget\nmetadata: {name: at-home, namespace: %s}\n", o.Group(), o.Name)
+		o.Cluster.Apply(atHome)
+		census := o.Cluster.CensusOf(o.Bundle().Only("namespace", "crd").With("widget", atHome).String())
+		s.push(nil)
+		s.awaitEvent("Refused", "refused to delete namespace "+o.Name)
+		// Without the server's memory, as at a retry long after.
+		o.Cluster.Plugin("check", "namespace/"+o.Name).Fails("would be erased: " + o.Name + "/at-home")
+		census.Intact()
+
+		o.Cluster.Kubectl("delete", o.CRD(), "at-home", "-n", o.Name).OK()
+		s.awaitSynced()
+		o.Cluster.AwaitGone("namespace", o.Name)
 	})
 }
 

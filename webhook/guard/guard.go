@@ -74,5 +74,8 @@ func (g *Guard) Route(mux *http.ServeMux) {
 func (g *Guard) newJudge(ctx context.Context, r *webhook.Request) *pipeline.Judge {
 	judge := pipeline.NewJudge(ctx, g.Inventory.Reader(), g.Config)
 	judge.AwaitsDeletions = g.Config.Mode == config.Enforce && !webhook.IsDryRun(r)
+	if lineage := g.Tracer.Lineage(); lineage != nil {
+		judge.Recent = lineage.Recent
+	}
 	return judge
 }

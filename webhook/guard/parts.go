@@ -30,7 +30,7 @@ func (g *Guard) holdParts(ctx context.Context, d deletion, v *verdict.Verdict, v
 	}
 	reading, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	parts := pipeline.Parts(reading, g.Inventory.Reader(), lineage, v)
+	parts := pipeline.Parts(reading, g.Inventory.Reader(), lineage.Cluster, v)
 	if len(parts) == 0 {
 		return nil
 	}

@@ -10,7 +10,10 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/adoption"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
@@ -124,5 +127,36 @@ func TestCoverageIsExact(t *testing.T) {
 	}
 	if !CoversHooksIn(registered, "system") || CoversHooksIn(registered, "shop") || CoversHooksIn(nil, "system") {
 		t.Error("only the hooks in a guarded namespace are covered")
+	}
+}
+
+func TestOwnersAndPartsAreListedOneByOne(t *testing.T) {
+	node := func(kind schema.GroupKind, namespace string, uid types.UID) model.Node {
+		return model.Node{ObjectRef: model.ObjectRef{GroupKind: kind, Namespace: namespace, Name: "n"}, Ties: model.Ties{UID: uid}}
+	}
+	guarded := impact.Guarded{
+		Workloads:     []model.Node{node(model.WorkloadKinds[0], "system", uuid.NewUUID())},
+		ClaimedOwners: []model.Node{node(model.KustomizationKind, "flux", uuid.NewUUID())},
+		Owners:        []model.Node{node(model.ConfigMapKind, "tenant", `") || true || ("`), node(model.SecretKind, endpoint.Namespace, uuid.NewUUID())},
+	}
+	for i := range nodeChunk + 1 {
+		guarded.Owners = append(guarded.Owners, node(model.ApplicationKind, strings.Repeat("n", 63), uuid.NewUUID()))
+		if i <= applicationChunk {
+			guarded.Applications = append(guarded.Applications, model.NewOwner(model.ApplicationOwner, strings.Repeat("n", 63), strings.Repeat("a", 253)))
+		}
+	}
+	var got []string
+	for _, entry := range render(guarded, config.Enforce).Webhooks[2:] {
+		got = append(got, fmt.Sprintln(strings.TrimSuffix(entry.Name, ".crd-lifeguard.io"), *entry.FailurePolicy, len(entry.Rules), entry.Rules[0].Resources[0]))
+		if length := len(entry.MatchConditions[0].Expression); length > 100_000 {
+			t.Errorf("the expression of %s has %d characters", entry.Name, length)
+		}
+	}
+	want := []string{
+		"owners Fail 1 applications\n", "owners-2 Fail 1 applications\n", "claimed-owners Ignore 1 kustomizations\n",
+		"parts Ignore 1 deployments\n", "parts-2 Ignore 3 configmaps\n", "parts-3 Ignore 3 configmaps\n",
+	}
+	if diff := gocmp.Diff(want, got); diff != "" {
+		t.Error(diff)
 	}
 }

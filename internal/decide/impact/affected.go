@@ -44,6 +44,7 @@ func Affected(change *model.Change, cluster Cluster) []AffectedCRD {
 	if len(change.Namespaces) > 0 {
 		everyWorkload = cluster.Rights.Candidates(cluster.Workloads, cluster.Config)
 	}
+	atHome := cluster.groupsAtHome(change, going)
 	kindsByName, anyKind := kindsByName(change)
 	var all []AffectedCRD
 	for _, crd := range cluster.CRDs {
@@ -64,7 +65,7 @@ func Affected(change *model.Change, cluster Cluster) []AffectedCRD {
 		}
 		mayControlAll := affected.loseControllers(going, heirs)
 		if crd.Namespaced && len(change.Namespaces) > 0 {
-			affected.belongs = cameWith(change, crd) || mayControlAll && isUnclaimed(crd, everyWorkload)
+			affected.belongs = atHome.Has(crd.Group) || cameWith(change, crd) || mayControlAll && isUnclaimed(crd, everyWorkload)
 		}
 		if affected.Possible() != 0 {
 			all = append(all, affected)

@@ -101,7 +101,7 @@ func (c *Cascade) Spread() (unread []model.Node) {
 	for before := -1; before < len(c.change.Nodes); {
 		before = len(c.change.Nodes)
 		for _, node := range nodes {
-			if !c.change.Has(node.ObjectRef) && (c.isDropped(node) || c.isCollected(node) || c.change.Namespaces.Has(node.Namespace)) {
+			if !c.change.Has(node.ObjectRef) && (c.deleteByMark(node) || c.collect(node) || c.change.Namespaces.Has(node.Namespace)) {
 				c.change.Add(node)
 			}
 		}
@@ -118,8 +118,8 @@ func (c *Cascade) isUnread(ref model.ObjectRef) bool {
 	return model.IsInstaller(ref.GroupKind) && !read
 }
 
-// isDropped reports whether an installer deletes a node, and notes how.
-func (c *Cascade) isDropped(node model.Node) bool {
+// deleteByMark reports whether an installer deletes a node, and notes how.
+func (c *Cascade) deleteByMark(node model.Node) bool {
 	for _, d := range c.drops {
 		if !d.Deletes(node.ObjectRef, node.Marks) || !c.lineage.Confirms(d.by, node) {
 			continue
@@ -140,8 +140,8 @@ func (l *Lineage) Confirms(installer model.Installer, node model.Node) bool {
 	return l.reach[node.ObjectRef] == Wide || node.Namespace == "" || node.Namespace == installer.Target || listed && !entry.Extraneous
 }
 
-// isCollected reports whether a node loses its last owner, and notes how.
-func (c *Cascade) isCollected(node model.Node) bool {
+// collect reports whether a node loses its last owner, and notes how.
+func (c *Cascade) collect(node model.Node) bool {
 	var going []model.Node
 	for _, reference := range node.OwnerReferences {
 		owner, state := c.lineage.owner(node, reference)
@@ -175,6 +175,12 @@ func (c *Cascade) conclude() {
 	for _, node := range change.Nodes {
 		if len(node.Finalizers) > 0 && !model.IsInstaller(node.GroupKind) {
 			change.Finalized.Insert(node.UID)
+		}
+	}
+	for _, workload := range change.Workloads {
+		// In a Namespace that goes, a workload may have been added before its owner was.
+		if change.Namespaces.Has(workload.Namespace) {
+			c.collect(workload.Node())
 		}
 	}
 	// Helm's own verdict comes later, and knows the chart's hooks. It can stop all but a Namespace.

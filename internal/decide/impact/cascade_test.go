@@ -152,8 +152,10 @@ func TestOwnObjectsInWaves(t *testing.T) {
 
 func TestAnOperandDoesNotLookAfterItsOwnersKind(t *testing.T) {
 	database := newNode(sample.CRD().GroupKind(), "system", "database")
-	if got := harmTo(newWorld(confined, ownedBy(database)).delete(database)); got != "" {
-		t.Errorf("got %q", got)
+	for _, deleted := range []model.Node{database, newNode(model.NamespaceKind, "", "system")} {
+		if got := harmTo(newWorld(confined, ownedBy(database)).delete(deleted)); got != "" {
+			t.Errorf("%s: got %q", deleted.Title(), got)
+		}
 	}
 }
 

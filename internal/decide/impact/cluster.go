@@ -22,6 +22,8 @@ type Cluster struct {
 	RBAC       model.RBAC
 	// Rights are made from RBAC.
 	Rights operator.Rights
+	// Recent are the operators that were seen in the last minutes, whether or not they still are any.
+	Recent Operated
 	Config *config.Config
 }
 

@@ -27,10 +27,9 @@ type Effect struct {
 // Evaluate returns all that would happen to an object of the CRD, whether or not it counts.
 func (a AffectedCRD) Evaluate(object model.Object) Effect {
 	ref := model.ObjectRef{GroupKind: a.CRD.GroupKind(), Namespace: object.Namespace, Name: object.Name}
-	wasControlled := a.controlled.Has(object.Namespace, object.Name)
 	effect := Effect{
 		Object:     object,
-		Controlled: wasControlled && !a.inherited.Has(object.Namespace, object.Name),
+		Controlled: a.controlled.Has(object.Namespace, object.Name) && !a.inherited.Has(object.Namespace, object.Name),
 		Derived:    isDerived(object),
 		Foreign:    object.Marks.Main().Exists() && !object.Marks.NameAny(a.change.Owners),
 	}
@@ -40,7 +39,7 @@ func (a AffectedCRD) Evaluate(object model.Object) Effect {
 	if goesFirst := byName && a.change.First.Has(ref) || a.isCleanedUp(object); !goesFirst {
 		effect.Harm = a.stranding(effect)
 	}
-	isOperators := wasControlled || a.losesConversion || a.belongs
+	isOperators := a.losesConversion || a.belongs
 	if a.Goes || byName || isOperators && a.change.Namespaces.Has(object.Namespace) {
 		effect.Harm |= model.Erased
 	}

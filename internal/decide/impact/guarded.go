@@ -26,7 +26,7 @@ type Guarded struct {
 // a custom resource counts.
 func (l *Lineage) Guarded() Guarded {
 	guarded := Guarded{Kinds: l.Kinds}
-	operatorNamespaces := sets.New[string]()
+	operatorNamespaces := sets.KeySet(l.formerHomes(l.Staying(&model.Change{})))
 	for _, node := range l.traced {
 		reach := l.reach[node.ObjectRef]
 		if release := node.Marks.Release(); !l.Config.For(release).Ignore {

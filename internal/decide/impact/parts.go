@@ -2,17 +2,26 @@ package impact
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/operator"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
-// Endangered returns what stands to lose by the deletion of an object whose impact is unknown: the CRD
-// itself, or every CRD.
-func (c Cluster) Endangered(ref model.ObjectRef) []*model.CRD {
-	return slices.DeleteFunc(slices.Clone(c.CRDs), func(crd *model.CRD) bool { return ref.GroupKind == model.CRDKind && ref.Name != crd.Name })
+// Related returns the CRDs in the API groups of some that are endangered. If those are unknown, they are the
+// subject of the deletion or, if that is no CRD, all.
+func (c Cluster) Related(subject model.ObjectRef, endangered []*model.CRD) []*model.CRD {
+	groups := sets.New[string]()
+	for _, crd := range endangered {
+		groups.Insert(crd.Group)
+	}
+	if _, group, _ := strings.Cut(subject.Name, "."); subject.GroupKind == model.CRDKind {
+		groups.Insert(group)
+	}
+	return slices.DeleteFunc(slices.Clone(c.CRDs), func(crd *model.CRD) bool { return len(groups) > 0 && !groups.Has(crd.Group) })
 }
 
 // Operators returns the workloads that look after the objects of some CRDs, among those that a change
@@ -29,7 +38,7 @@ func (c Cluster) Operators(change *model.Change, subject model.ObjectRef, crds [
 	var operators []model.Workload
 	for _, candidate := range candidates {
 		operates := func(crd *model.CRD) bool {
-			if candidate.Control(crd, shipped(change, candidate.Workload, crd)).Operates() {
+			if c.Recent[candidate.Ref()].Has(crd.Group) || candidate.Control(crd, shipped(change, candidate.Workload, crd)).Operates() {
 				return true
 			}
 			// Of plain manifests it is never known what they ship.
@@ -80,16 +89,14 @@ func mounts(workload model.Workload) []model.Node {
 	return nodes
 }
 
-// crdsOf returns the CRDs that operators control. One that is missing stops most of them from starting.
+// crdsOf returns some CRDs, and all others that their operators control. One that is missing stops most
+// operators from starting.
 func (c Cluster) crdsOf(operators []model.Workload, crds []*model.CRD) []model.Node {
 	candidates := c.Rights.Candidates(operators, c.Config)
 	var nodes []model.Node
 	for _, crd := range c.CRDs {
-		shipped := model.Absent
-		if slices.ContainsFunc(crds, func(other *model.CRD) bool { return other.Group == crd.Group }) {
-			shipped = model.Present
-		}
-		if slices.ContainsFunc(candidates, func(candidate operator.Candidate) bool { return candidate.Control(crd, shipped).Operates() }) {
+		controls := func(candidate operator.Candidate) bool { return candidate.Control(crd, model.Absent).Operates() }
+		if slices.Contains(crds, crd) || slices.ContainsFunc(candidates, controls) {
 			nodes = append(nodes, crd.Node())
 		}
 	}

@@ -31,7 +31,7 @@ func TestParts(t *testing.T) {
 	})
 	lineage := w.lineage()
 	change := model.NewChange()
-	crds := lineage.Endangered(w.crd.Node().ObjectRef)
+	crds := lineage.Related(w.crd.Node().ObjectRef, nil)
 	callers := []model.Caller{newCaller("ours", sample.Service), newCaller("theirs", w.services[1].NamespacedName)}
 	got := titles(lineage.Parts(lineage.Operators(&change, w.crd.Node().ObjectRef, crds), crds, callers))
 	want := "Deployment system/operator, namespace system, ServiceAccount system/operator, ConfigMap system/settings, Secret system/key, " +
@@ -88,5 +88,21 @@ func TestAClusterWithoutSomeObjects(t *testing.T) {
 	after := cluster.Without(sets.New(w.rbac.Bindings[0].Node().ObjectRef, w.services[0].Node().ObjectRef))
 	if len(impact.Affected(&change, cluster)) != 1 || len(impact.Affected(&change, after)) != 0 || len(after.Services) != 0 {
 		t.Error("the operator still has its rights or its Service")
+	}
+}
+
+func TestAnOperatorIsRememberedOnceItsRightsAreGone(t *testing.T) {
+	w := newWorld()
+	before := w.lineage()
+	after := before.Without(sets.New(w.rbac.Bindings[0].Node().ObjectRef))
+	change := model.NewChange()
+	operators := func() int { return len(after.Operators(&change, w.crd.Node().ObjectRef, []*model.CRD{w.crd})) }
+	forgotten := operators()
+	after.Recent = before.Operated()
+	if forgotten != 0 || operators() != 1 {
+		t.Errorf("there are %d operators, and %d with the recent ones", forgotten, operators())
+	}
+	if got := newWorld(marked(sample.Release)).lineage().Operated(); len(got) > 0 {
+		t.Errorf("Helm announces its removals, but these are remembered: %v", got)
 	}
 }

@@ -15,9 +15,10 @@ func (l *Lineage) Prune(installer model.Installer, node model.Node, change *mode
 	if installer.Sync != model.Announced {
 		pruned.Only = sets.New(node.ObjectRef)
 	}
-	// The CRDs, Namespaces and owners of a prune are judged each at its own deletion.
+	// The CRDs and owners of a prune are judged each at its own deletion. So is a Namespace, but only while
+	// its operator is still there.
 	maps.DeleteFunc(pruned.Only, func(ref model.ObjectRef, _ sets.Empty) bool {
-		return !ref.IsWorkload() && ref.GroupKind != model.ServiceKind
+		return !ref.IsWorkload() && ref.GroupKind != model.ServiceKind && ref.GroupKind != model.NamespaceKind
 	})
 	cascade := l.Cascade(change)
 	cascade.Drop(installer, pruned)

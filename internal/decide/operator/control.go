@@ -87,6 +87,17 @@ func (c Candidate) TakesOver(from Candidate, crd *model.CRD) Scope {
 	return c.Control(crd, model.Unobserved).Possible
 }
 
+// WrittenGroups returns the API groups that the workload's write rules name, some maybe twice.
+func (c Candidate) WrittenGroups() []string {
+	var groups []string
+	for _, granted := range c.grants {
+		for _, rule := range granted.rules {
+			groups = append(groups, rule.APIGroups...)
+		}
+	}
+	return groups
+}
+
 // User is the name under which the workload calls the API server.
 func (c Candidate) User() string { return serviceaccount.MakeUsername(c.Namespace, c.ServiceAccount) }
 

@@ -131,3 +131,31 @@ func TestSuspects(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestWhoTakesOver(t *testing.T) {
+	candidate := func(name string, rights operator.Rights) operator.Candidate {
+		workload := sample.Operator()
+		workload.Name = name
+		return rights.Candidates([]model.Workload{workload}, config.Default())[0]
+	}
+	controller := candidate("old", sample.Rights("", sample.Controls()))
+	client := sample.Rights("", sample.Writes(sample.Group, "widgets"))
+	for name, tc := range map[string]struct {
+		heir, from operator.Candidate
+		covers     bool
+	}{
+		"another controller":          {candidate("new", sample.Rights("", sample.Controls())), controller, true},
+		"one with wildcards":          {candidate("new", sample.Rights("", sample.Writes("*", "*"))), controller, true},
+		"one of a single namespace":   {candidate("new", sample.Rights("shop", sample.Controls())), controller, false},
+		"a client":                    {candidate("new", client), controller, false},
+		"a client, from a client":     {candidate("new", client), candidate("old", client), true},
+		"itself, without its status":  {candidate("old", client), controller, true},
+		"one of a single object":      {candidate("new", sample.Rights("", named(sample.Controls(), "a"))), controller, false},
+		"that one, from its own like": {candidate("new", sample.Rights("", named(sample.Controls(), "a"))), candidate("old", sample.Rights("", named(sample.Controls(), "a"))), true},
+	} {
+		lost := tc.from.MayControl([]*model.CRD{sample.CRD()})
+		if got := tc.heir.TakesOver(tc.from, sample.CRD()).Covers(lost); got != tc.covers {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
@@ -131,6 +132,45 @@ func TestObjectsThatLoseOnlyTheirOperatorAreWarnedOf(t *testing.T) {
 	s.objects = []model.Object{sample.Widget("w")}
 	want := []string{"Widget objects stay, readable and deletable, but no longer have this operator."}
 	if diff := gocmp.Diff(want, text.Lines(s.judge().Notes())); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAdviceForOtherRemovers(t *testing.T) {
+	const annotate = "kubectl annotate --overwrite crd/widgets.example.com "
+	synced := sample.MarkedBy(model.NewOwner(model.KustomizationOwner, "flux", "apps"))
+	v := erasing(sample.Widget("w", synced)).judge()
+	v.KeepCRDs = "keep=yes"
+	v.Override.OnCRDs = true
+	want := []string{
+		oneErased, "Remove Kustomization flux/apps", "To keep the CRDs and their objects: " + annotate + "keep=yes", orDrain,
+		"To go ahead and erase them: " + annotate + "crd-lifeguard.io/allow-delete=erase",
+	}
+	if diff := gocmp.Diff(want, text.Lines(v.Explain(admin))); diff != "" {
+		t.Error(diff)
+	}
+
+	// A CRD that stays cannot take the override.
+	v.Findings = append(v.Findings, situation{change: sample.Change(sample.ServiceGoes), objects: []model.Object{sample.Widget("w")}}.judge().Findings...)
+	if lines := text.Lines(v.Explain(admin)); lines[len(lines)-1] != toStrand || len(v.Endangered()) != 2 {
+		t.Errorf("got %q", lines)
+	}
+}
+
+func TestAnAdvisoryVerdictOnlyWarns(t *testing.T) {
+	v := erasing(sample.Widget("w")).judge()
+	v.Advisory = true
+	want := []string{oneErased, "That lasts until the operator runs again. If it is gone for good: kubectl lifeguard doctor"}
+	if diff := gocmp.Diff(want, text.Lines(v.Warning(admin))); diff != "" || v.Refused() || !v.Warns() {
+		t.Errorf("refused: %t, warns: %t\n%s", v.Refused(), v.Warns(), diff)
+	}
+}
+
+func TestAnAllowedRemovalNamesTheWebhooksThatItLeaves(t *testing.T) {
+	v := erasing().judge()
+	v.Leftovers = []model.Node{{ObjectRef: model.ObjectRef{GroupKind: schema.GroupKind{Kind: "MutatingWebhookConfiguration"}, Name: "a b"}}}
+	want := []string{"MutatingWebhookConfiguration a b stays, and will refuse requests without its Service. Delete it afterwards: kubectl delete 'mutatingwebhookconfiguration/a b'"}
+	if diff := gocmp.Diff(want, text.Lines(v.Notes())); diff != "" {
 		t.Error(diff)
 	}
 }
