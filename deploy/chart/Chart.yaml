@@ -1,6 +1,6 @@
 apiVersion: v2
 name: crd-lifeguard
-description: Refuses a Helm uninstall while dependent custom resources remain, and rescues orphaned CRDs.
+description: Refuses to remove an operator while dependent custom resources remain, and rescues orphaned CRDs.
 type: application
 version: 0.1.0
 appVersion: 0.1.0

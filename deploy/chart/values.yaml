@@ -35,7 +35,7 @@ releases: []
 #   doesNotControl: [gadgets.example.com]
 
 # Objects that an operator makes for itself, in addition to the built-in list. They do not hold up
-# an uninstall unless they have a finalizer or own a volume claim.
+# a removal unless they have a finalizer or own a volume claim.
 bookkeeping: []
 # - crd: settings.example.com
 #   names: ["default-*"]                   # glob patterns; none means all

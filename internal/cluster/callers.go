@@ -22,8 +22,22 @@ var (
 
 // Callers lists the webhook configurations and the APIServices. On an error it returns those that it could.
 func (r Reader) Callers(ctx context.Context) ([]model.Caller, error) {
-	admission := r.Clients.AdmissionregistrationV1()
-	return kube.ListAll(ctx, []kube.Source[model.Caller]{
+	apiServices := kube.NewSource(r.Clients.Dynamic.Resource(apiServiceResource), func(live *unstructured.Unstructured) model.Caller {
+		namespace, _, _ := unstructured.NestedString(live.Object, "spec", "service", "namespace")
+		name, _, _ := unstructured.NestedString(live.Object, "spec", "service", "name")
+		return model.Caller{Node: owner.NodeOf(apiServiceKind, live), Services: []types.NamespacedName{{Namespace: namespace, Name: name}}}
+	})
+	return kube.ListAll(ctx, append(configurationSources(r.Clients), apiServices))
+}
+
+// Configurations is Callers without the APIServices.
+func (r Reader) Configurations(ctx context.Context) ([]model.Caller, error) {
+	return kube.ListAll(ctx, configurationSources(r.Clients))
+}
+
+func configurationSources(clients *kube.Clients) []kube.Source[model.Caller] {
+	admission := clients.AdmissionregistrationV1()
+	return []kube.Source[model.Caller]{
 		kube.NewSource(admission.MutatingWebhookConfigurations(), func(live *registrationv1.MutatingWebhookConfiguration) model.Caller {
 			caller := newConfiguration("MutatingWebhookConfiguration", live)
 			for _, webhook := range live.Webhooks {
@@ -38,12 +52,7 @@ func (r Reader) Callers(ctx context.Context) ([]model.Caller, error) {
 			}
 			return caller
 		}),
-		kube.NewSource(r.Clients.Dynamic.Resource(apiServiceResource), func(live *unstructured.Unstructured) model.Caller {
-			namespace, _, _ := unstructured.NestedString(live.Object, "spec", "service", "namespace")
-			name, _, _ := unstructured.NestedString(live.Object, "spec", "service", "name")
-			return model.Caller{Node: owner.NodeOf(apiServiceKind, live), Services: []types.NamespacedName{{Namespace: namespace, Name: name}}}
-		}),
-	})
+	}
 }
 
 func newConfiguration(kind string, live metav1.Object) model.Caller {

@@ -42,7 +42,8 @@ type Judge struct {
 	IgnoresOverrides bool
 	// MayDelete reports whether the remover could delete an object. Nil means that it could delete any.
 	MayDelete func(context.Context, model.ObjectRef) bool
-	// Inherited returns the override with which an owner of all these objects was deleted. It may be nil.
+	// Inherited returns the override with which something above a HelmRelease was deleted, if all these
+	// objects were to go with it. It may be nil.
 	Inherited func([]types.UID) string
 	// Recent are the operators that the server remembers.
 	Recent impact.Operated
@@ -113,7 +114,7 @@ func (j *Judge) judge(ctx context.Context, removal model.Removal, in impact.Clus
 	}
 	if !v.Harmful() && len(affected) > 0 && len(removal.Services) > 0 && !removal.PreDeleteHookRuns && !removal.Advisory {
 		// A failed read costs only a warning.
-		callers, _ := j.reader.Callers(ctx)
+		callers, _ := j.reader.Configurations(ctx)
 		v.Leftovers = impact.Leftovers(&removal.Change, callers)
 	}
 	return v

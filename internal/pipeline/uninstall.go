@@ -30,7 +30,7 @@ func (j *Judge) Uninstall(ctx context.Context, attempt helm.Uninstall) *verdict.
 	if err := j.spread(ctx, lineage, lineage.Cascade(&removal.Change)); err != nil {
 		return verdict.Failed(removal, verdict.CannotPass, kube.Unobserved(err))
 	}
-	if j.Inherited != nil && removal.Override.Value == "" {
+	if j.Inherited != nil && removal.Override.Value == "" && removal.Subject.Marks.Main().Exists() {
 		removal.Override.Value = j.Inherited(lineage.UIDs(&removal.Change))
 	}
 	v := j.judge(ctx, removal, lineage.Cluster)

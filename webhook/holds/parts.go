@@ -44,6 +44,10 @@ func ExpectParts(user string, refused model.ObjectRef, parts []model.Node, judge
 		Subject: Subject{User: user, RecordNamespace: refused.Namespace},
 		Phase:   PartsHeld, Target: targetOf(refused), Counted: true, Objects: map[string]Awaited{},
 	}
+	if refused.GroupKind == model.NamespaceKind {
+		// A tenant who may delete their Namespace uses up only its share.
+		hold.RecordNamespace = refused.Name
+	}
 	keys := sets.New[string]()
 	resources := sets.New[string]()
 	releases := sets.New[string]()

@@ -4,7 +4,9 @@ import (
 	"slices"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -62,11 +64,18 @@ func (g guardRules) forNodes(name Webhook, nodes []model.Node, kinds model.Kinds
 	for chunk := range slices.Chunk(nodes, nodeChunk) {
 		var listed []string
 		resources := sets.New[schema.GroupResource]()
+		namespaces := sets.New[string]()
 		for _, node := range chunk {
 			listed = append(listed, node.Namespace+"/"+string(node.UID))
+			namespaces.Insert(node.Namespace)
 			resources.Insert(kinds.Resource(node.ObjectRef))
 		}
 		entry := g.entry(name, match.DeleteRules(resources)...)
+		// A selector costs less than a condition. It lets every cluster-scoped object through.
+		namespaces.Delete(metav1.NamespaceAll)
+		if len(namespaces) > 0 {
+			entry.NamespaceSelector = selector(oneOf(corev1.LabelMetadataName, sets.List(namespaces)...))
+		}
 		isListed := match.Among(match.Old.Metadata("namespace")+`+"/"+`+match.Old.Metadata("uid"), listed)
 		entry.MatchConditions = unlessKubernetes("guarded-object", isListed+" && "+match.Old.Metadata("deletionTimestamp")+` == ""`)
 		entries = append(entries, entry)

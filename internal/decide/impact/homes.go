@@ -77,15 +77,20 @@ func (c Cluster) groupsAtHome(change *model.Change, going []operator.Candidate) 
 }
 
 // formerHomes has, by namespace, the API groups whose operator seems to have been there, and that none of
-// some workloads looks after. Flux deletes an operator's workload before its Namespace, and the CRDs last.
+// some workloads looks after there. Flux deletes an operator's workload before its Namespace, and the CRDs last.
 func (c Cluster) formerHomes(staying []model.Workload) map[string]sets.Set[string] {
-	tended := sets.New[string]()
+	tended := map[string]sets.Set[string]{}
 	for _, candidate := range c.Rights.Candidates(staying, c.Config) {
-		tended.Insert(candidate.WrittenGroups()...)
+		for namespace, groups := range candidate.WrittenGroups() {
+			if tended[namespace] == nil {
+				tended[namespace] = sets.New[string]()
+			}
+			tended[namespace].Insert(groups...)
+		}
 	}
 	homes := map[string]sets.Set[string]{}
 	add := func(namespace string, groups sets.Set[string]) {
-		if untended := groups.Difference(tended); len(untended) > 0 {
+		if untended := groups.Difference(tended[metav1.NamespaceAll]).Difference(tended[namespace]); len(untended) > 0 {
 			homes[namespace] = untended.Union(homes[namespace])
 		}
 	}

@@ -40,6 +40,7 @@ func TestWhoseHomeANamespaceIs(t *testing.T) {
 		"a workload that has nothing to do with it": {newWorld(noRights), withGizmos, ""},
 		"an operator that has just lost its rights": {newWorld(noRights), remembered, "erased"},
 		"one that has moved":                        {newWorld(elsewhere), remembered, ""},
+		"one of which a tenant runs a copy":         {newWorld(elsewhere, confined), remembered, "erased"},
 		"one that Flux has pruned":                  {newWorld(noRights), byFlux, "erased"},
 		"a tenant's, of the same Kustomization":     {newWorld(elsewhere), byFlux, ""},
 	} {

@@ -87,12 +87,13 @@ func (c Candidate) TakesOver(from Candidate, crd *model.CRD) Scope {
 	return c.Control(crd, model.Unobserved).Possible
 }
 
-// WrittenGroups returns the API groups that the workload's write rules name, some maybe twice.
-func (c Candidate) WrittenGroups() []string {
-	var groups []string
+// WrittenGroups returns the API groups that the workload's write rules name, by the namespace in which
+// they hold, or "" for all.
+func (c Candidate) WrittenGroups() map[string][]string {
+	groups := map[string][]string{}
 	for _, granted := range c.grants {
 		for _, rule := range granted.rules {
-			groups = append(groups, rule.APIGroups...)
+			groups[granted.namespace] = append(groups[granted.namespace], rule.APIGroups...)
 		}
 	}
 	return groups
