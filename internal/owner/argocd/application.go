@@ -2,12 +2,12 @@ package argocd
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
@@ -81,7 +81,7 @@ func (r resource) ref() model.ObjectRef {
 // own, so that marks leave it out, is not in the object.
 func Application(node model.Node, content map[string]any) (model.Installer, error) {
 	var app application
-	if err := decode(content, &app); err != nil {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(content, &app); err != nil {
 		return model.Installer{}, err
 	}
 	installer := model.Installer{
@@ -160,13 +160,4 @@ func ApplicationSet(node model.Node, content map[string]any) (model.Installer, e
 	neverDeletes := policy == "create-only" || policy == "create-update"
 	// The finalizer gives its controller the time to detach them.
 	return model.Installer{Node: node, Orphans: neverDeletes && slices.Contains(node.Finalizers, resourcesFinalizer)}, err
-}
-
-// decode goes through JSON, because the unstructured converter cannot fill an embedded type that is not exported.
-func decode(content map[string]any, into *application) error {
-	data, err := json.Marshal(content)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(data, into)
 }
