@@ -34,12 +34,8 @@ type AffectedCRD struct {
 
 // Affected returns the CRDs whose objects a change could harm. An operator with any is guarded.
 func Affected(change *model.Change, cluster Cluster) []AffectedCRD {
-	rightsAfter := cluster.Rights
-	if change.RBAC != nil {
-		rightsAfter = operator.NewRights(*change.RBAC)
-	}
 	going := cluster.Rights.Candidates(slices.Concat(change.Workloads, change.Regranted), cluster.Config)
-	heirs := rightsAfter.Candidates(change.Heirs, cluster.Config)
+	heirs := cluster.rightsAfter(change).Candidates(change.Heirs, cluster.Config)
 	var everyWorkload []operator.Candidate
 	if len(change.Namespaces) > 0 {
 		everyWorkload = cluster.Rights.Candidates(cluster.Workloads, cluster.Config)
@@ -72,6 +68,13 @@ func Affected(change *model.Change, cluster Cluster) []AffectedCRD {
 		}
 	}
 	return all
+}
+
+func (c Cluster) rightsAfter(change *model.Change) operator.Rights {
+	if change.RBAC == nil {
+		return c.Rights
+	}
+	return operator.NewRights(*change.RBAC)
 }
 
 // loseControllers notes which objects lose their controller, and reports whether one that goes may
