@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [node, gitops]
+  build-tags: [node, gitops, large]
 linters:
   default: standard
   enable:
@@ -118,7 +118,7 @@ linters:
           list-mode: lax
           files: ["**/webhook/guard/**", "!$test"]
           deny: *module
-          allow: [*webhook, *holds, *registration, *pipeline, *decide, *owner, *cluster, *kube, *model, *config, *metrics, *names, *text]
+          allow: [*webhook, *holds, *registration, *pipeline, *backup, *decide, *owner, *cluster, *kube, *model, *config, *metrics, *names, *text]
         holds:
           list-mode: lax
           files: ["**/webhook/holds/**", "!$test"]
@@ -188,7 +188,7 @@ linters:
           list-mode: lax
           files: ["**/internal/backup/**", "!$test"]
           deny: *module
-          allow: [github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects, *kube, *names]
+          allow: [github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects, *kube, *model, *names]
         cli:
           list-mode: lax
           files: ["**/internal/cli/**", "!$test"]

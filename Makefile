@@ -7,7 +7,7 @@ export CGO_ENABLED ?= 0
 export GOFLAGS += -trimpath
 export VERSION
 
-.PHONY: help build demo test lint test-node test-gitops bench fuzz deploy deploy-kind dist
+.PHONY: help build demo test lint test-large test-node test-gitops bench fuzz deploy deploy-kind dist
 
 help: ## Print this help
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -25,13 +25,16 @@ test: ## Run the unit tests, and the end-to-end tests on a real API server
 	go test -count=1 -timeout=40m -parallel=4 ./...
 
 lint: ## Run go vet and golangci-lint on all code
-	go vet -tags=node,gitops ./...
+	go vet -tags=node,gitops,large ./...
 	$(GOLANGCI_LINT) run
+
+test-large: ## Test large and many objects under the chart's memory limit (Linux)
+	go test -count=1 -timeout=40m -tags=large -run='^TestLarge' -v ./test/e2e
 
 test-node: ## Test the image and the packaged chart on real pods (Linux, root)
 	go test -count=1 -timeout=40m -tags=node -v ./test/node
 
-test-gitops: ## Test beside the real controllers of Argo CD and Flux (Linux)
+test-gitops: ## Test beside the real controllers of Argo CD and Flux, and under OpenTofu (Linux)
 	go test -count=1 -timeout=40m -parallel=4 -tags=gitops ./test/gitops
 
 bench: ## Measure lifeguard beside the real policy-controller (Linux)

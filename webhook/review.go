@@ -35,6 +35,8 @@ type Answer struct {
 	Warnings []text.Advice
 	// Retry means that the refusal will pass in seconds, so that clients try again by themselves.
 	Retry bool
+	// NotFound has the client take the object for gone.
+	NotFound bool
 }
 
 // Refused reports whether the answer denies the request.
@@ -56,6 +58,8 @@ func (a Answer) response(uid types.UID) *admissionv1.AdmissionResponse {
 			Message: a.Refusal,
 			Details: &metav1.StatusDetails{RetryAfterSeconds: 1},
 		}
+	case a.NotFound:
+		response.Result = &metav1.Status{Code: http.StatusNotFound, Reason: metav1.StatusReasonNotFound, Message: a.Refusal}
 	case a.Refused():
 		// Helm takes a 404 for deleted, and retries a 409, a 429 or a 5xx.
 		response.Result = &metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: a.Refusal}

@@ -17,15 +17,15 @@ import (
 
 // HandBack gives a CRD back on the cluster and leaves no field of lifeguard's. It can be repeated.
 func HandBack(ctx context.Context, client kube.Editable[*apiextensionsv1.CustomResourceDefinition], name string) error {
-	if _, err := kube.Edit(ctx, client, name, restoreStanza); err != nil {
+	if _, err := kube.Edit(ctx, client, name, RestoreStanza); err != nil {
 		return fmt.Errorf("handing back %s: %w", name, err)
 	}
 	return kube.DropManagedFields(ctx, client, name)
 }
 
-// restoreStanza undoes Adopt, in memory and field by field: what someone else has written since stays,
+// RestoreStanza undoes Adopt, in memory and field by field: what someone else has written since stays,
 // and what is still lifeguard's returns to its saved value.
-func restoreStanza(crd *apiextensionsv1.CustomResourceDefinition) error {
+func RestoreStanza(crd *apiextensionsv1.CustomResourceDefinition) error {
 	saved, err := Read(crd)
 	if saved == nil {
 		return err

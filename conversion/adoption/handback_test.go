@@ -68,7 +68,7 @@ func TestHandBackFieldByField(t *testing.T) {
 			}
 		}
 		tc.meanwhile(ClientConfig(crd.Spec.Conversion))
-		err := restoreStanza(crd)
+		err := RestoreStanza(crd)
 		if diff := cmp.Diff(&tc.want, ClientConfig(crd.Spec.Conversion)); err != nil || diff != "" || len(crd.Annotations) > 0 {
 			t.Errorf("%s: %v, %v\n%s", name, err, crd.Annotations, diff)
 		}
@@ -83,11 +83,11 @@ func TestTheAnnotationsFormat(t *testing.T) {
 		"written":{"service":{"namespace":"ours","name":"crd-lifeguard","path":"/convert/c/i","port":443}}}`}
 	want := withWebhook(service("a", nil, nil))
 	want.Annotations = map[string]string{"k": "v"}
-	if err := restoreStanza(crd); err != nil || !cmp.Equal(want, crd) {
+	if err := RestoreStanza(crd); err != nil || !cmp.Equal(want, crd) {
 		t.Errorf("%v\n%s", err, cmp.Diff(want, crd))
 	}
 	crd.Annotations[names.Adoption] = `{"format":2}`
-	if err := restoreStanza(crd); err == nil {
+	if err := RestoreStanza(crd); err == nil {
 		t.Error("an unknown format was accepted")
 	}
 }

@@ -34,7 +34,7 @@ type Controller struct {
 	Inventory *cluster.Inventory
 	Config    *config.Config
 	Fence     Fence
-	Snapshots backup.Store
+	Saver     *backup.Saver
 	// Endpoint has no CA bundle until a certificate has been issued.
 	Endpoint func() adoption.Endpoint
 	Events   record.EventRecorder

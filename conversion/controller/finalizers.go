@@ -17,6 +17,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/orphan"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -138,7 +139,9 @@ func (r *removalRound) add(ctx context.Context, batch *backup.Batch, listed mode
 
 // saveAndFree saves a batch, and removes the finalizers of those objects that are saved.
 func (r *removalRound) saveAndFree(ctx context.Context, batch []*objects.Object) error {
-	saved, err := r.Snapshots.Save(ctx, r.client.CRD.Name, batch)
+	crd := r.client.CRD
+	operation := backup.Operation{Name: backup.NewName(string(crd.UID)), User: names.Product, Reason: "remove safe finalizers from objects of " + crd.Name}
+	saved, err := r.Saver.Store.Save(ctx, operation, crd.Name, batch)
 	r.failures = append(r.failures, err)
 	// A round can take minutes, in which the operator may have come back.
 	suspects, err := r.suspects(ctx)

@@ -6,13 +6,13 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/backup"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/orphan"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
 
 // adoptTerminating carries out the steps for a Terminating CRD, and returns the last.
@@ -56,33 +56,10 @@ func (c *Controller) trySaving(ctx context.Context, crd *model.CRD) (orphan.Savi
 	return orphan.NotTried, fmt.Errorf("saving the objects of %s: %w", crd.Name, err)
 }
 
-// saveAll reads through a version in which all objects can be read.
+// saveAll saves what no snapshot of the same removal has yet.
 func (c *Controller) saveAll(ctx context.Context, crd *model.CRD) error {
-	var readable schema.GroupVersionResource
-	err := kube.InAnyVersion(crd, func(resource schema.GroupVersionResource) error {
-		readable = resource
-		return c.Clients.MetadataOf(resource, metav1.NamespaceAll).Each(ctx, func(*metav1.PartialObjectMetadata) {})
-	})
-	if err != nil {
-		return err
-	}
-	client := objects.Client{Dynamic: c.Clients.Dynamic, CRD: crd}
-	batch := backup.NewBatch(func(all []*objects.Object) error {
-		_, err := c.Snapshots.Save(ctx, crd.Name, all)
-		return err
-	})
-	var failure error
-	save := func(object *objects.Object) {
-		if failure == nil {
-			object, failure = client.Original(ctx, object)
-		}
-		if failure == nil {
-			failure = batch.Add(object)
-		}
-	}
-	_, err = client.Source(readable).Until(ctx, save, func() bool { return failure != nil })
-	if err := errors.Join(err, failure); err != nil {
-		return err
-	}
-	return batch.Flush()
+	return c.Saver.Save(ctx, backup.Job{
+		Operation: backup.Operation{User: names.Product, Reason: "let the deletion of CRD " + crd.Name + " finish"},
+		Items:     []backup.Item{{CRD: crd, Whole: true, Required: true, Need: func(metav1.Object) model.Need { return model.MustBeSaved }}},
+	}).Failed
 }

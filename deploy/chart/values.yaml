@@ -22,6 +22,10 @@ verdictTimeout: 15s
 # How long the server keeps its snapshots.
 snapshotRetention: 720h
 
+# The most that all snapshots together may take in etcd, compressed. The oldest make room, but none that
+# is under a day old. An erasure that does not fit is refused.
+snapshotLimit: 128Mi
+
 # Narrows both lifeguard's rights and its guarding to these API groups. Empty means all, which takes
 # `list` on everything, Secrets included.
 apiGroups: []
@@ -31,6 +35,7 @@ releases: []
 # - namespace: operators
 #   name: widget-operator
 #   ignore: false                          # true leaves the release alone
+#   protect: false                         # true counts the mere loss of the operator as harm
 #   controls: [widgets.example.com]
 #   doesNotControl: [gadgets.example.com]
 

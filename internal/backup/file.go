@@ -58,9 +58,18 @@ func Manifest(object *objects.Object) ([]byte, error) {
 
 // Write writes a snapshot of the objects.
 func Write(w io.Writer, all []*objects.Object) error {
-	if _, err := fmt.Fprintf(w, headerText, format, len(all)); err != nil {
+	if err := writeHeader(w, len(all)); err != nil {
 		return err
 	}
+	return writeManifests(w, all)
+}
+
+func writeHeader(w io.Writer, count int) error {
+	_, err := fmt.Fprintf(w, headerText, format, count)
+	return err
+}
+
+func writeManifests(w io.Writer, all []*objects.Object) error {
 	for _, object := range all {
 		document, err := Manifest(object)
 		if err != nil {

@@ -176,7 +176,7 @@ func summarise(v judged, more ...text.Advice) checked {
 	case v.Harmful():
 		result.advice = v.Warning(readerOf(v.Verdict))
 	default:
-		result.advice = v.Notes()
+		result.advice = v.Notes(readerOf(v.Verdict))
 	}
 	result.advice = append(result.advice, more...)
 	result.Messages = text.Lines(result.advice)

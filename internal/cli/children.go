@@ -59,7 +59,7 @@ func (set *removalSet) find(ctx context.Context) error {
 		set.outcome.Owned = append(set.outcome.Owned, childRef(child))
 	}
 	if len(gaps) > 0 && !set.ignoreUnobserved {
-		return errors.New("what the objects own of these kinds is unobserved, and would be deleted unsaved, so nothing was removed. " +
+		return errors.New("what the objects own of these kinds is unobserved, and cannot be saved, so nothing was removed. " +
 			"To accept that, add --" + ignoreUnobservedFlag)
 	}
 	return nil
@@ -131,13 +131,13 @@ func (set *removalSet) warnOfVolumes(ctx context.Context, going []cluster.Child)
 	}
 }
 
-// read returns the children whole, without those that are gone by now. If one cannot be read, it cannot
+// readChildren returns some children whole, without those that are gone by now. If one cannot be read, it cannot
 // be saved, and nothing may be removed.
-func (set *removalSet) read(ctx context.Context) ([]target, error) {
-	targets := make([]target, len(set.children))
-	failures := make([]error, len(set.children))
-	inParallel(ctx, len(set.children), func(i int) {
-		child := set.children[i]
+func (set *removalSet) readChildren(ctx context.Context, children []cluster.Child) ([]target, error) {
+	targets := make([]target, len(children))
+	failures := make([]error, len(children))
+	inParallel(ctx, len(children), func(i int) {
+		child := children[i]
 		client := objects.Client{Dynamic: set.clients.Dynamic, CRD: child.Kind.CRD, Resource: child.Kind.Resource}
 		object, err := client.Read(ctx, child.Kind.Resource, child.Namespace, child.Name)
 		switch {

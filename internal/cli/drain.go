@@ -134,11 +134,15 @@ func (op *operation) saveDependents(ctx context.Context, findings []*verdict.Fin
 		// Deleting the others could take it along, if one of them owns it.
 		return nil, errors.New("not every dependent can be saved, so none was deleted")
 	}
-	children, err := removed.read(ctx)
+	children, err := removed.readChildren(ctx, removed.children)
 	if err != nil {
 		return nil, err
 	}
-	return targets, op.backUp("drain", savedOf(slices.Concat(targets, children)))
+	var crds []*model.CRD
+	for _, finding := range findings {
+		crds = append(crds, finding.CRD)
+	}
+	return targets, op.backUp(ctx, "drain", savedOf(slices.Concat(targets, children)), crds...)
 }
 
 func (op *operation) planDrain(findings []*verdict.Finding, children []cluster.Child) {

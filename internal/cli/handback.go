@@ -66,7 +66,7 @@ func (op *operation) handBack(ctx context.Context, named []string) error {
 	if err := op.confirm(ctx); err != nil {
 		return err
 	}
-	if err := op.backUp("hand-back", saved); err != nil {
+	if err := op.backUp(ctx, "hand-back", saved); err != nil {
 		return err
 	}
 	for i, crd := range pending {

@@ -2,13 +2,12 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -128,18 +128,18 @@ func (op *operation) confirm(ctx context.Context) error {
 	return nil
 }
 
-// backUp writes a new file in the working folder that only the user can read, and syncs it.
-func (op *operation) backUp(label string, all []*objects.Object) error {
+// backUp writes a new file of some objects, and of the given CRDs before them.
+func (op *operation) backUp(ctx context.Context, label string, all []*objects.Object, crds ...*model.CRD) error {
 	if len(all) == 0 {
 		return nil
 	}
-	file, err := os.CreateTemp(".", fmt.Sprintf("lifeguard-%s-%s-*.yaml", label, time.Now().Format("20060102-150405")))
+	file, err := backup.Create(label)
 	if err == nil {
-		buffered := bufio.NewWriter(file)
-		err = errors.Join(backup.Write(buffered, all), buffered.Flush(), file.Sync(), file.Close())
-		if err != nil {
-			_ = os.Remove(file.Name())
+		for _, crd := range crds {
+			definitions, readErr := backup.Definitions(ctx, op.clients, crd.Name)
+			err = cmp.Or(err, readErr, file.Add(definitions...))
 		}
+		err = file.Close(cmp.Or(err, file.Add(all...)))
 	}
 	if err != nil {
 		return fmt.Errorf("the backup could not be written, so nothing was removed: %w", err)

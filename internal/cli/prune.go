@@ -76,7 +76,7 @@ func (op *operation) prune(ctx context.Context, cutoff time.Time) error {
 	if err := op.confirm(ctx); err != nil {
 		return err
 	}
-	if err := op.backUp("reports", savedOf(targets)); err != nil {
+	if err := op.backUp(ctx, "reports", savedOf(targets)); err != nil {
 		return err
 	}
 	op.applyEach(ctx, targets, func(t target, live *objects.Object) error { return t.deleteExactly(ctx, live) })

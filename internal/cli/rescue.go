@@ -126,7 +126,7 @@ func (r *rescue) carryOut(ctx context.Context, targets []target, removed *remova
 	if err := removed.findAgain(ctx, r.cascade); err != nil {
 		return err
 	}
-	children, err := removed.read(ctx)
+	children, err := removed.readChildren(ctx, removed.children)
 	if err != nil {
 		return err
 	}
@@ -134,7 +134,7 @@ func (r *rescue) carryOut(ctx context.Context, targets []target, removed *remova
 	if err := r.requireOperatorGone(ctx, targets); err != nil {
 		return err
 	}
-	if err := errors.Join(r.backUp("rescue", savedOf(slices.Concat(targets, children))), r.backUpWebhooks(blockers)); err != nil {
+	if err := errors.Join(r.backUp(ctx, "rescue", savedOf(slices.Concat(targets, children)), r.crd), r.backUpWebhooks(ctx, blockers)); err != nil {
 		return err
 	}
 	r.removeWebhooks(ctx, blockers)

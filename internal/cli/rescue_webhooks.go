@@ -65,12 +65,12 @@ func (r *rescue) inTheWay(hook backend.Webhook, targets []target) bool {
 }
 
 // backUpWebhooks saves the configurations in a file of their own, so that restoring the objects does not bring these back.
-func (r *rescue) backUpWebhooks(blockers []blocker) error {
+func (r *rescue) backUpWebhooks(ctx context.Context, blockers []blocker) error {
 	all := make([]*objects.Object, len(blockers))
 	for i, b := range blockers {
 		all[i] = b.Object
 	}
-	return r.backUp("webhooks", all)
+	return r.backUp(ctx, "webhooks", all)
 }
 
 func (r *rescue) removeWebhooks(ctx context.Context, blockers []blocker) {

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,7 +35,9 @@ type creator struct {
 	converters sync.Map // CRD name to func() (*view.Converter, error)
 	// newCRDs are those of this restore, which the mapper may not know yet.
 	newCRDs sync.Map // GroupKind to *model.CRD
-	failed  sync.Map // *objects.Object to true
+	// createdCRDs are the names of those that did not exist.
+	createdCRDs sync.Map
+	failed      sync.Map // *objects.Object to true
 }
 
 // kindClient reaches the objects of one kind in one namespace.
@@ -102,16 +104,12 @@ func (c *creator) create(ctx context.Context, saved *objects.Object) error {
 		}
 		return skip("its controller makes such objects again")
 	}
-	object := &objects.Object{Object: maps.Clone(original.Object)}
-	delete(object.Object, "metadata")
-	object.SetName(original.GetName())
-	object.SetGenerateName(original.GetGenerateName())
-	object.SetLabels(original.GetLabels())
-	object.SetAnnotations(original.GetAnnotations())
+	object, err := withoutLifeguard(original)
+	if err != nil {
+		return err
+	}
 	object.SetOwnerReferences(owners)
-
-	// Strict, so that a field which the CRD has dropped since is an error and not a silent loss.
-	created, err := client.Dynamic.Create(ctx, object, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+	created, err := c.createWithNamespace(ctx, client, object, original.GetNamespace())
 	if apierrors.IsAlreadyExists(err) {
 		return c.keep(ctx, client, original, owners)
 	}
@@ -121,10 +119,27 @@ func (c *creator) create(ctx context.Context, saved *objects.Object) error {
 	if len(gone) > 0 {
 		c.note(ref(saved), "it was created without its owner "+text.And(gone)+", which no longer exists")
 	}
-	if !c.withStatus {
+	if identity(saved).GroupKind == model.CRDKind {
+		c.createdCRDs.Store(created.GetName(), true)
+	}
+	// With their CRD, objects get their status too, or finished jobs would run again.
+	if _, withCRD := c.createdCRDs.Load(client.Resource.String()); isDefinition(saved) || !withCRD && !c.withStatus {
 		return nil
 	}
 	return restoreStatus(ctx, client.Dynamic, created, original)
+}
+
+// createWithNamespace creates an object. If its CRD was erased too, so may its Namespace have been since.
+func (c *creator) createWithNamespace(ctx context.Context, client kindClient, object *objects.Object, namespace string) (*objects.Object, error) {
+	created, err := createAs(ctx, client.Dynamic, object)
+	if _, withCRD := c.createdCRDs.Load(client.Resource.String()); !withCRD || namespace == "" || !apierrors.IsNotFound(err) {
+		return created, err
+	}
+	_, err = c.clients.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return nil, fmt.Errorf("creating its Namespace: %w", err)
+	}
+	return createAs(ctx, client.Dynamic, object)
 }
 
 // original turns a view, as another tool's backup holds them, into its original.

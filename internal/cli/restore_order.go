@@ -52,7 +52,7 @@ func (s savedObjects) owner(child *objects.Object, reference metav1.OwnerReferen
 func (s savedObjects) waves(all []*objects.Object) [][]*objects.Object {
 	var first, waiting []*objects.Object
 	for _, object := range all {
-		if kind := identity(object).GroupKind; kind == model.NamespaceKind || kind == model.CRDKind {
+		if isDefinition(object) {
 			first = append(first, object)
 		} else {
 			waiting = append(waiting, object)

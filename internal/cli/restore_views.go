@@ -66,7 +66,7 @@ func (op *operation) restoreViews(ctx context.Context, crdName string, options r
 	if err := op.confirm(ctx); err != nil {
 		return err
 	}
-	if err := op.backUp("views", savedOf(targets)); err != nil {
+	if err := op.backUp(ctx, "views", savedOf(targets)); err != nil {
 		return err
 	}
 	op.applyEach(ctx, targets, func(t target, live *objects.Object) error { return t.putOriginalBack(ctx, live, converter, options) })

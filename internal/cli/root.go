@@ -57,7 +57,7 @@ func Main(ctx context.Context, streams genericiooptions.IOStreams, args []string
 	root.PersistentFlags().StringVar(&s.serverNamespace, "lifeguard-namespace", names.Product, "The namespace of lifeguard's server, if it is installed")
 	root.PersistentFlags().StringVarP(&s.output, "output", "o", "", "Output format: json or yaml")
 	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
-	root.AddCommand(s.doctorCommand(), s.checkCommand(), s.drainCommand(), s.rescueCommand(), s.handBackCommand(), s.restoreCommand(), s.pruneCommand())
+	root.AddCommand(s.doctorCommand(), s.checkCommand(), s.backupCommand(), s.drainCommand(), s.rescueCommand(), s.handBackCommand(), s.restoreCommand(), s.pruneCommand())
 	// kubectl's two dozen connection flags would bury each command's own.
 	root.SetUsageTemplate(strings.NewReplacer(
 		"{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}", globalFlags,

@@ -23,14 +23,14 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
 )
 
-// subject is what check and drain are about: a Helm release, or any object that may be deleted.
+// subject is what check, backup and drain are about: a Helm release, or any object that may be deleted.
 type subject struct {
 	// record is a release's newest. It is nil for an object.
 	record *helm.Stored
 	node   model.Node
 }
 
-// subjectHelp explains the argument of both commands.
+// subjectHelp explains their argument.
 const subjectHelp = `A TARGET is the name of a Helm release, or KIND/NAME as in kubectl: a crd,
 a namespace, an application, a kustomization, or any owner of an operator.`
 
@@ -184,6 +184,9 @@ func readerOf(v *verdict.Verdict) verdict.Reader {
 	reader := verdict.Reader{ListsAll: sets.New[string](), RemoveOwner: owner.RemovalAdvice}
 	for _, finding := range v.Findings {
 		reader.ListsAll.Insert(finding.CRD.Name)
+	}
+	for _, resource := range v.AlongResources() {
+		reader.ListsAll.Insert(resource.String())
 	}
 	return reader
 }

@@ -28,6 +28,7 @@ type ownerLevel map[schema.GroupVersionKind]map[types.UID]types.NamespacedName
 // add notes the owners of an object that is a claim, or is above one.
 func (l ownerLevel) add(known *impact.ClaimOwners, object metav1.Object, claim types.NamespacedName) {
 	for _, reference := range object.GetOwnerReferences() {
+		known.AddOwned(reference.UID, object.GetUID())
 		if !known.Add(reference, claim) {
 			continue
 		}
@@ -46,7 +47,8 @@ func (r Reader) ClaimOwners(ctx context.Context) *impact.ClaimOwners {
 	claims := r.Clients.MetadataOf(corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), metav1.NamespaceAll)
 	err := claims.Paged(2000).Each(ctx, func(claim *metav1.PartialObjectMetadata) {
 		if claim.DeletionTimestamp == nil {
-			level.add(known, claim, types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name})
+			known.AddClaim(claim.UID, nameOf(claim))
+			level.add(known, claim, nameOf(claim))
 		}
 	})
 	if err != nil {

@@ -38,6 +38,7 @@ func Summarise(full *apiextensionsv1.CustomResourceDefinition) *model.CRD {
 		HasOurManagedFields: kube.HasOurManagedFields(full),
 		Adopt:               full.Annotations[names.Adopt],
 		AllowDelete:         full.Annotations[names.AllowDelete],
+		Protected:           full.Annotations[names.Protect] == "true",
 		Rescue:              full.Annotations[names.Rescue],
 	}
 	for _, version := range full.Spec.Versions {

@@ -36,8 +36,8 @@ func (r Reader) IsGoing(ctx context.Context, namespace string) bool {
 	return err == nil && (len(found) == 0 || found[0].Deleting)
 }
 
-// Cluster reads all that a removal is weighed against, beside the given CRDs.
-func (r Reader) Cluster(ctx context.Context, crds func() ([]*model.CRD, error), cfg *config.Config) (impact.Cluster, error) {
+// Cluster reads all that a removal is weighed against, beside the given CRDs and workloads.
+func (r Reader) Cluster(ctx context.Context, crds func() ([]*model.CRD, error), workloads func() ([]model.Workload, error), cfg *config.Config) (impact.Cluster, error) {
 	found := impact.Cluster{Config: cfg}
 	var listing errgroup.Group
 	listing.Go(func() (err error) {
@@ -58,7 +58,7 @@ func (r Reader) Cluster(ctx context.Context, crds func() ([]*model.CRD, error), 
 		return whileListing("Services", err)
 	})
 	listing.Go(func() (err error) {
-		found.Workloads, err = r.Workloads(ctx, metav1.NamespaceAll)
+		found.Workloads, err = workloads()
 		return whileListing("workloads", err)
 	})
 	err := listing.Wait()

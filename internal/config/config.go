@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/json"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
@@ -33,6 +34,7 @@ type Config struct {
 	OrphanGrace       Duration        `json:"orphanGrace"`
 	VerdictTimeout    Duration        `json:"verdictTimeout"`
 	SnapshotRetention Duration        `json:"snapshotRetention"`
+	SnapshotLimit     Size            `json:"snapshotLimit"`
 	APIGroups         []string        `json:"apiGroups"`
 	Releases          []Release       `json:"releases"`
 	Bookkeeping       []Bookkeeping   `json:"bookkeeping"`
@@ -49,11 +51,21 @@ func (d Duration) Value() time.Duration {
 	return value
 }
 
+// Size is a number of bytes, as Kubernetes writes them. Like a Duration, it is kept as text.
+type Size string
+
+// Value is the bytes of a validated Size.
+func (s Size) Value() int64 {
+	quantity, _ := resource.ParseQuantity(string(s))
+	return quantity.Value()
+}
+
 // Release corrects what lifeguard infers about one release.
 type Release struct {
 	Namespace      string   `json:"namespace"`
 	Name           string   `json:"name"`
 	Ignore         bool     `json:"ignore"`
+	Protect        bool     `json:"protect"`
 	Controls       []string `json:"controls"`
 	DoesNotControl []string `json:"doesNotControl"`
 }
@@ -106,7 +118,7 @@ var builtInBookkeeping = []Bookkeeping{
 // Default is the configuration of an empty file. The safe finalizers come from the chart alone,
 // because it must also grant the right to remove them.
 func Default() *Config {
-	return &Config{Mode: Enforce, OrphanGrace: "10s", VerdictTimeout: "15s", SnapshotRetention: "720h"}
+	return &Config{Mode: Enforce, OrphanGrace: "10s", VerdictTimeout: "15s", SnapshotRetention: "720h", SnapshotLimit: "128Mi"}
 }
 
 // Read parses and validates a file. Its errors name the key.

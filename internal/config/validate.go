@@ -43,6 +43,7 @@ func (c *Config) validate() error {
 	// The API server waits at most 30 s for a webhook, and placing a hold needs the other 5.
 	p.duration("verdictTimeout", c.VerdictTimeout, time.Second, 25*time.Second)
 	p.duration("snapshotRetention", c.SnapshotRetention, time.Second, 87600*time.Hour)
+	p.require(c.SnapshotLimit.Value() > 0, field.NewPath("snapshotLimit"), c.SnapshotLimit, "must be a size, such as 128Mi")
 	for i, group := range c.APIGroups {
 		p.require(isDomain(group, 1), field.NewPath("apiGroups").Index(i), group, "must be the API group of a CRD, such as example.com")
 	}
@@ -50,6 +51,7 @@ func (c *Config) validate() error {
 		key := field.NewPath("releases").Index(i)
 		p.require(model.Release(r.Namespace, r.Name).Exists(), key, r.owner().String(), "needs the namespace and name of a Helm release")
 		p.require(!slices.ContainsFunc(c.Releases[:i], func(o Release) bool { return o.owner().Is(r.owner()) }), key, r.owner().String(), "is listed twice")
+		p.require(!r.Ignore || !r.Protect, key.Child("protect"), r.Protect, "cannot go with ignore")
 		for j, crd := range r.Controls {
 			p.crd(key.Child("controls").Index(j), crd)
 			p.require(!slices.Contains(r.DoesNotControl, crd), key.Child("controls").Index(j), crd, "is also in doesNotControl")

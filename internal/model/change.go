@@ -49,6 +49,8 @@ type Change struct {
 	MayShipMore bool
 	// PreDeleteHookRuns means that a hook is about to run code, which may clean up the remover's own objects.
 	PreDeleteHookRuns bool
+	// HookUnknown means that one may be, and that a later verdict will know.
+	HookUnknown bool
 }
 
 // NewChange returns a change in which nothing goes yet.
@@ -128,14 +130,32 @@ type Removal struct {
 	// Advisory means that no harm refuses it, and the remover is only warned.
 	Advisory bool
 
+	// Target names it to the plugin.
+	Target Target
+	// SparesCRDs means that the remover takes a 404 for done, so that lifeguard can keep the CRDs that it
+	// deletes by name.
+	SparesCRDs bool
+	// SkipHooks completes "To keep them,", if there is a way to go on without hooks.
+	SkipHooks string
 	// KeepCRDs is the annotation by which the remover would leave a CRD, if it has one.
 	KeepCRDs string
-	// Advice is the way on, after the commands that delete the dependents.
+	// Advice is the remover's own ways to keep the operator, or the objects.
 	Advice []text.Advice
 	// Successors have taken over parts of the Change. The dependents are theirs, and no advice deletes them.
 	Successors []Owner
 	// Unprotectable names what the remover deletes even when it is refused, and how to bring it back.
 	Unprotectable []text.Advice
+}
+
+// Target is an argument of the plugin's commands. It may be empty.
+type Target struct{ Argument, Namespace string }
+
+// Target names the object to the plugin.
+func (r ObjectRef) Target() Target { return Target{Argument: r.Argument(), Namespace: r.Namespace} }
+
+// Command is one of the plugin's, on the target.
+func (t Target) Command(name string) string {
+	return text.In(t.Namespace, "kubectl", "lifeguard", name, t.Argument)
 }
 
 // Override is the allow-delete annotation of a removal, and the object on which it goes.

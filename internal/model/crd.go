@@ -50,6 +50,8 @@ type CRD struct {
 	// Adopt and AllowDelete are the users' annotations.
 	Adopt       string
 	AllowDelete string
+	// Protected means that losing their operator harms its objects.
+	Protected bool
 	// Rescue is set while the plugin wants the server to convert.
 	Rescue string
 }

@@ -5,7 +5,7 @@ import "github.com/crd-lifeguard/crd-lifeguard/internal/text"
 // Harm is a set of things that can happen to an object.
 type Harm uint8
 
-// The three harms, and the sets that the override accepts.
+// The harms, and the sets that the override accepts.
 const (
 	// Erased objects go with their CRD or Namespace.
 	Erased Harm = 1 << iota
@@ -13,16 +13,19 @@ const (
 	Unreadable
 	// Undeletable objects lose the controller behind a finalizer.
 	Undeletable
+	// Unmanaged objects lose their controller. It is a harm only to those that are protected.
+	Unmanaged
+	// Unsaved objects are erased with something that no snapshot brings back, such as a volume claim.
+	Unsaved
 
-	Stranded = Unreadable | Undeletable
-	AnyHarm  = Erased | Stranded
+	Stranded = Unreadable | Undeletable | Unmanaged
+	AnyHarm  = Erased | Stranded | Unsaved
 )
 
 // The values of the override annotation.
 const (
-	OverrideStrand = "true"
-	OverrideErase  = "erase"
-	// OverrideEraseUnsaved also lets the server repair a Terminating CRD that it could not save.
+	OverrideStrand       = "true"
+	OverrideErase        = "erase"
 	OverrideEraseUnsaved = "erase-unsaved"
 )
 
@@ -31,7 +34,9 @@ func AcceptedBy(override string) Harm {
 	switch override {
 	case OverrideStrand:
 		return Stranded
-	case OverrideErase, OverrideEraseUnsaved:
+	case OverrideErase:
+		return Stranded | Erased
+	case OverrideEraseUnsaved:
 		return AnyHarm
 	}
 	return 0
@@ -39,7 +44,10 @@ func AcceptedBy(override string) Harm {
 
 // Override returns the least value of the override that accepts h.
 func (h Harm) Override() string {
-	if h.Has(Erased) {
+	switch {
+	case h.Has(Unsaved):
+		return OverrideEraseUnsaved
+	case h.Has(Erased):
 		return OverrideErase
 	}
 	return OverrideStrand
@@ -51,10 +59,10 @@ func (h Harm) Has(other Harm) bool { return h&other != 0 }
 // Without returns the harms of h that are not in other.
 func (h Harm) Without(other Harm) Harm { return h &^ other }
 
-// Words names each harm in the set.
+// Words names each harm in the set that happens to the object itself.
 func (h Harm) Words() []string {
 	var words []string
-	for i, word := range []string{"erased", "unreadable", "undeletable"} {
+	for i, word := range []string{"erased", "unreadable", "undeletable", "unmanaged"} {
 		if h.Has(1 << i) {
 			words = append(words, word)
 		}
@@ -63,3 +71,14 @@ func (h Harm) Words() []string {
 }
 
 func (h Harm) String() string { return text.And(h.Words()) }
+
+// Need says whether an object must be saved before a removal goes ahead.
+type Need int
+
+// The needs.
+const (
+	NotSaved Need = iota
+	// SavedIfItFits is for own and derived objects, which never cause a refusal.
+	SavedIfItFits
+	MustBeSaved
+)

@@ -14,10 +14,14 @@ const (
 	Holds = Product + "-holds"
 )
 
+// Prefix starts every annotation and label of lifeguard's.
+const Prefix = "crd-lifeguard.io/"
+
 // Annotations that users set.
 const (
 	AllowDelete = "crd-lifeguard.io/allow-delete"
 	Adopt       = "crd-lifeguard.io/adopt"
+	Protect     = "crd-lifeguard.io/protect"
 	Rotate      = "crd-lifeguard.io/rotate"
 )
 

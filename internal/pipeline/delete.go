@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -39,7 +38,7 @@ func (d Deletion) removal() model.Removal {
 		Action:   "delete " + d.Title(),
 		Subject:  d.Node,
 		Override: d.Override(),
-		Advice:   []text.Advice{drainAdvice(d.ObjectRef)},
+		Target:   d.Target(),
 	}
 }
 
@@ -119,7 +118,7 @@ func (j *Judge) deleteOwner(ctx context.Context, d Deletion, lineage *impact.Lin
 	}
 	removal.Heirs = lineage.Twins(&removal.Change)
 	removal.KeepCRDs = owner.KeepCRDs(removal.Sorted())
-	removal.Advice = slices.Insert(removal.Advice, 0, cascade.Detach(d.ObjectRef))
+	removal.Advice = []text.Advice{cascade.Detach(d.ObjectRef)}
 	if lineage.Replaces(d.User, d.Node) {
 		removal.Accepted = model.Stranded
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
@@ -15,23 +16,26 @@ import (
 
 // facts are the reads that the verdicts of one Judge share. Each is made once, when it is first needed.
 type facts struct {
-	reader  cluster.Reader
-	config  *config.Config
-	crds    func() ([]*model.CRD, error)
-	cluster func() (impact.Cluster, error)
-	claims  func() *impact.ClaimOwners
-	owners  func(*model.CRD) ([]model.Node, model.Fact)
+	reader    cluster.Reader
+	config    *config.Config
+	crds      func() ([]*model.CRD, error)
+	cluster   func() (impact.Cluster, error)
+	workloads func() ([]model.Workload, error)
+	claims    func() *impact.ClaimOwners
+	owners    func(*model.CRD) ([]model.Node, model.Fact)
 }
 
 func newFacts(ctx context.Context, reader cluster.Reader, cfg *config.Config) *facts {
 	crds := sync.OnceValues(func() ([]*model.CRD, error) { return reader.CRDs(ctx) })
+	workloads := sync.OnceValues(func() ([]model.Workload, error) { return reader.Workloads(ctx, metav1.NamespaceAll) })
 	var ownerReads sync.Map
 	return &facts{
-		reader:  reader,
-		config:  cfg,
-		crds:    crds,
-		cluster: sync.OnceValues(func() (impact.Cluster, error) { return reader.Cluster(ctx, crds, cfg) }),
-		claims:  sync.OnceValue(func() *impact.ClaimOwners { return reader.ClaimOwners(ctx) }),
+		reader:    reader,
+		config:    cfg,
+		crds:      crds,
+		cluster:   sync.OnceValues(func() (impact.Cluster, error) { return reader.Cluster(ctx, crds, workloads, cfg) }),
+		workloads: workloads,
+		claims:    sync.OnceValue(func() *impact.ClaimOwners { return reader.ClaimOwners(ctx) }),
 		owners: func(crd *model.CRD) ([]model.Node, model.Fact) {
 			read, _ := ownerReads.LoadOrStore(crd.Name, sync.OnceValues(func() ([]model.Node, model.Fact) { return reader.Nodes(ctx, crd) }))
 			return read.(func() ([]model.Node, model.Fact))()

@@ -20,7 +20,6 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
 // Depth says how far a search goes once it has found dependents.
@@ -30,6 +29,8 @@ type Depth int
 const (
 	FirstFound Depth = iota
 	Every
+	// NoObjects lists none. The verdict then says only which CRDs are affected.
+	NoObjects
 )
 
 // Judge gives verdicts from live reads. It reads all but the dependents once, so make one per request.
@@ -112,6 +113,7 @@ func (j *Judge) judge(ctx context.Context, removal model.Removal, in impact.Clus
 		}
 		v = next
 	}
+	j.nameAlong(v)
 	if !v.Harmful() && len(affected) > 0 && len(removal.Services) > 0 && !removal.PreDeleteHookRuns && !removal.Advisory {
 		// A failed read costs only a warning.
 		callers, _ := j.reader.Configurations(ctx)
@@ -133,11 +135,39 @@ func pause(ctx context.Context) bool {
 func (j *Judge) searchAll(ctx context.Context, removal model.Removal, affected []impact.AffectedCRD) *verdict.Verdict {
 	v := verdict.New(removal, affected)
 	kube.InParallel(len(v.Findings), func(i int) {
-		if v.Findings[i].NeedsSearch() {
+		if j.needsSearch(v.Findings[i], removal) {
 			j.search(ctx, v.Findings[i])
 		}
 	})
 	return v
+}
+
+// needsSearch spares a list of all that is to be erased where no volume claim can go with any of it.
+func (j *Judge) needsSearch(finding *verdict.Finding, removal model.Removal) bool {
+	if j.Depth == NoObjects || !finding.NeedsSearch() {
+		return false
+	}
+	if !finding.OnlyClaimsCount() {
+		return true
+	}
+	return j.claims().OfKind(finding.CRD).State != model.Absent || j.claims().In(removal.Namespaces.UnsortedList()...).State != model.Absent
+}
+
+// nameAlong tells each finding what would go with its erased dependents.
+func (j *Judge) nameAlong(v *verdict.Verdict) {
+	for _, finding := range v.Findings {
+		var erased []impact.Effect
+		for _, dependent := range finding.Dependents {
+			if dependent.Harm.Has(model.Erased) {
+				erased = append(erased, dependent.Effect)
+			}
+		}
+		if len(erased) > 0 {
+			// A failed read costs only some names.
+			workloads, _ := j.workloads()
+			finding.Along = j.claims().Along(erased, workloads)
+		}
+	}
 }
 
 // search tells a finding of the objects of its CRD, a page at a time.
@@ -150,12 +180,16 @@ func (j *Judge) search(ctx context.Context, finding *verdict.Finding) {
 		var claim model.Fact
 		if finding.NeedsClaim(effect) {
 			claim = j.claims().Of(object)
+			// Few claims have owners. Those beside a dependent go with their Namespace all the same.
+			if claim.State == model.Absent && effect.InNamespace && finding.Counts(effect) {
+				claim = j.claims().In(object.Namespace)
+			}
 		}
 		finding.Add(effect, claim)
 	}
 	enough := func() bool { return j.Depth == FirstFound && len(finding.Dependents) > 0 }
 	more, err := j.reader.EachObject(ctx, finding.CRD, finding.Namespace(), add, enough)
-	finding.More = more
+	finding.Searched(more)
 	if err != nil {
 		finding.Fail(kube.Unobserved(err))
 	}
@@ -180,8 +214,4 @@ func nodesOf(workloads []model.Workload) []model.Node {
 		nodes = append(nodes, workload.Node())
 	}
 	return nodes
-}
-
-func drainAdvice(ref model.ObjectRef) text.Advice {
-	return text.Advice{Text: "To save and delete them all", Command: text.In(ref.Namespace, "kubectl", "lifeguard", "drain", ref.Argument())}
 }

@@ -95,7 +95,8 @@ func (j *Judge) prune(ctx context.Context, removal model.Removal, installer mode
 	harmless := verdict.New(removal, nil)
 	removal.Action = "prune " + removal.Workloads[0].String() + " from " + installer.Title()
 	removal.Override = overrideAmong(nodesOf(removal.Workloads))
-	removal.Advice = []text.Advice{{Text: "To keep the operator, put it back into the source."}, drainAdvice(removal.Workloads[0].Ref())}
+	removal.Advice = []text.Advice{{Text: "To keep the operator, put it back into the source."}}
+	removal.Target = removal.Workloads[0].Ref().Target()
 	removal.Heirs = lineage.PruneHeirs(installer, &removal.Change)
 	removal.Advisory = lineage.MayRecreate(installer, part)
 	if part.IsWorkload() {

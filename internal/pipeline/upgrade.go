@@ -7,7 +7,6 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
 // Upgrade judges a Helm upgrade or rollback, by what remains after it.
@@ -31,7 +30,7 @@ func (j *Judge) Upgrade(ctx context.Context, upgrade helm.Upgrade) *verdict.Verd
 		removal.KeepCRDs = ""
 	}
 	if len(removal.Workloads) > 0 {
-		removal.Advice = []text.Advice{drainAdvice(removal.Workloads[0].Ref())}
+		removal.Target = removal.Workloads[0].Ref().Target()
 	}
 	return j.judge(ctx, removal, lineage.Cluster)
 }

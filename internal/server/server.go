@@ -54,6 +54,7 @@ type server struct {
 	events         record.EventRecorder
 	metrics        *metrics.Metrics
 	holds          *holds.Holds
+	saver          *backup.Saver
 	tracer         *cluster.Tracer
 	certs          *certs.Store
 	guard          *registration.Guard
@@ -83,6 +84,7 @@ func Run(stop context.Context, connection *rest.Config, cfg *config.Config, opti
 	s.Setup = registration.Setup{Clients: clients, Inventory: cluster.Follow(ctx, clients), Namespace: options.Namespace, Endpoint: s.endpoint}
 	s.certs = certs.Follow(ctx, clients, options.Namespace, s.metrics.CertificateExpiry)
 	s.holds = holds.New(ctx, clients, options.Namespace)
+	s.saver = backup.NewSaver(backup.Store{Clients: clients, Namespace: options.Namespace, Limit: cfg.SnapshotLimit.Value()})
 	s.tracer = s.Inventory.Trace(ctx, cfg)
 	s.guard = &registration.Guard{Setup: s.Setup, Tracer: s.tracer, Config: cfg, Metrics: s.metrics}
 	s.fence = &registration.Fence{Setup: s.Setup}
@@ -104,7 +106,8 @@ func (s *server) routes() *http.ServeMux {
 	converters := conversion.NewConverters(s.Clients, s.Inventory.CRDs)
 	conversion.NewEndpoint(converters, s.metrics).Route(mux)
 	guard.New(guard.Setup{
-		Clients: s.Clients, Inventory: s.Inventory, Tracer: s.tracer, Config: s.config, Holds: s.holds, Events: s.events, Metrics: s.metrics,
+		Clients: s.Clients, Inventory: s.Inventory, Tracer: s.tracer, Config: s.config, Holds: s.holds, Saver: s.saver,
+		Events: s.events, Metrics: s.metrics,
 	}).Route(mux)
 	writeFence := &fence.Fence{Reader: s.Inventory.Reader(), Metrics: s.metrics, Converters: converters}
 	writeFence.Route(mux)
@@ -119,9 +122,8 @@ func (s *server) endpoint() adoption.Endpoint {
 func (s *server) lead(ctx context.Context) {
 	s.leading.Store(true)
 	defer s.leading.Store(false)
-	snapshots := backup.Store{Clients: s.Clients, Namespace: s.Options.Namespace}
 	fallback := &controller.Controller{
-		Clients: s.Clients, Inventory: s.Inventory, Config: s.config, Fence: s.fence, Snapshots: snapshots,
+		Clients: s.Clients, Inventory: s.Inventory, Config: s.config, Fence: s.fence, Saver: s.saver,
 		Endpoint: s.endpoint, Events: s.events, Metrics: s.metrics,
 	}
 	rotator := &certs.Rotator{Store: s.certs, CertManager: s.config.CertManager, Published: s.published}
@@ -131,7 +133,7 @@ func (s *server) lead(ctx context.Context) {
 	running.Go(func() { s.holds.Run(ctx) })
 	running.Go(func() { s.fence.Run(ctx, s.certs.OnChange) })
 	running.Go(func() { fallback.Run(ctx, s.certs.OnChange) })
-	running.Go(func() { snapshots.Expire(ctx, s.config.SnapshotRetention.Value()) })
+	running.Go(func() { s.saver.Expire(ctx, s.config.SnapshotRetention.Value()) })
 	running.Go(func() { s.retireWithNamespace(ctx) })
 	running.Wait()
 	s.metrics.CRDs.Reset()

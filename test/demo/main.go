@@ -23,6 +23,7 @@ func main() {
 	theBug(c, p)
 	theCure(c, p)
 	theRefusal(c, p)
+	theUndo(c, p)
 	theCleanUninstall(c, p)
 	fmt.Println("\nThat is all. The cluster is being removed.")
 	session.Exit(0)
@@ -59,8 +60,25 @@ func theRefusal(c *harness.Cluster, p *standin.PolicyController) {
 	note("All %d objects of the release keep their UIDs, and it is still deployed.", len(census.UIDs))
 }
 
+func theUndo(c *harness.Cluster, p *standin.PolicyController) {
+	heading("4. An erasure by mistake is undone")
+	show(c.Kubectl("annotate", "secret/sh.helm.release.v1."+p.Name+".v1", "crd-lifeguard.io/allow-delete=erase", "-n", p.Namespace)).OK()
+	uninstall := show(p.Helm("uninstall")).OK("To undo the erasure")
+	p.Stop()
+	note("Waiting until the policy and its CRD are gone.")
+	c.AwaitGone("crd", p.CRD)
+	snapshot := regexp.MustCompile(`snapshot-[0-9a-f-]+`).FindString(uninstall.Output)
+	show(c.Kubectl("lifeguard", "restore", snapshot, "--yes")).OK("Created 2")
+	note("Installing the operator again, over the restored CRD.")
+	p.Install()
+	p.AwaitFinalizer("require-signatures")
+	c.AwaitAdopted(p.CRD, false)
+	c.AwaitGuarded(p.Namespace, p.Name)
+	show(c.Kubectl("get", "clusterimagepolicies")).OK("require-signatures")
+}
+
 func theCleanUninstall(c *harness.Cluster, p *standin.PolicyController) {
-	heading("4. Delete the policy, and the uninstall goes through")
+	heading("5. Delete the policy, and the uninstall goes through")
 	census := p.Census()
 	show(c.Kubectl("delete", "clusterimagepolicy", "require-signatures")).OK()
 	show(p.Helm("uninstall")).OK()

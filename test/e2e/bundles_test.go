@@ -88,7 +88,8 @@ func TestABundleThatStartsWithTheRightsLosesNoObject(t *testing.T) {
 	applyOperator(o, o.Bundle())
 	atHome := widget(o.Group(), o.Name, "at-home", "")
 	create(c, atHome)
-	census := c.CensusOf(o.Bundle().Without("cluster binding").With("widget", atHome).String())
+	// Without its binding, the role is no part of the operator.
+	census := c.CensusOf(o.Bundle().Without("cluster binding", "cluster role").With("widget", atHome).String())
 	bundle := slices.Concat(o.Bundle().Only("cluster binding", "namespace"), o.Bundle().Without("cluster binding", "namespace")).String()
 	c.WithInput(bundle).Plugin("check", "-f", "-").Fails("namespace "+o.Name+": deletion would be refused", "would be erased: "+o.Name+"/at-home")
 	c.WithInput(bundle).Kubectl("delete", "-f", "-").Fails("refused to delete namespace", "would be erased: "+o.Name+"/at-home")

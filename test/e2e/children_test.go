@@ -40,7 +40,7 @@ func (s situation) get(path string, objects ...string) string {
 func wantFamilyIn(t *testing.T, dir, label, name string) {
 	t.Helper()
 	saved := backedUp(t, dir, label)
-	wantEqual(t, []string{name, name + "-data", name + "-password", name + "-pods", name + "-replica"}, slices.Sorted(maps.Keys(saved)))
+	wantEqual(t, []string{name, name + "-data", name + "-password", name + "-pods", name + "-replica", "widgets.family.example"}, slices.Sorted(maps.Keys(saved)))
 	wantEqual[any](t, map[string]any{"password": "b25seS1oZXJl"}, saved[name+"-password"].Object["data"])
 }
 
@@ -70,7 +70,7 @@ func TestWhatAnObjectOwnsIsNamedSavedAndKept(t *testing.T) {
 	c.AwaitGone(s.childrenOf("cascaded")...)
 
 	wantEqual(t, before, s.get(identities, s.childrenOf("kept")...))
-	c.Plugin("restore", "-f", backupFile(t, dir, "rescue"), "--yes").OK("attached to its owner again", "Created 1, skipped 4, failed 0")
+	c.Plugin("restore", "-f", backupFile(t, dir, "rescue"), "--yes").OK("attached to its owner again", "Created 1, skipped 5, failed 0")
 	wantEqual(t, before, s.get(identities, s.childrenOf("kept")...))
 	owner := s.get("{.metadata.uid}", crd+"/kept")
 	wantEqual(t, owner+" "+owner, s.get("{.items[*].metadata.ownerReferences[*].uid}", "secret/kept-password", crd+"/kept-replica"))

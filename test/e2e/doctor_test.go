@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -126,7 +127,7 @@ func TestDoctorAndRescueOnAClusterWithoutLifeguard(t *testing.T) {
 
 	dir := t.TempDir()
 	t.Log(c.In(dir).WithInput("y\n").Plugin("rescue", crd).OK("backup.example.org/copy stays", "Cleared 4, skipped 0, failed 0").Output)
-	wantEqual(t, 2, len(backedUp(t, dir, "rescue")))
+	wantEqual(t, []string{"shared", "stuck", crd}, slices.Sorted(maps.Keys(backedUp(t, dir, "rescue"))))
 	wantEqual(t, 2, len(backedUp(t, dir, "webhooks")))
 	c.AwaitGone("namespace", s.name)
 	wantEqual(t, bystander, c.Stored(s.group, "widgets")["default/bystander"])

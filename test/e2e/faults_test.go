@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"crypto/rand"
-	"encoding/base64"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -192,7 +190,8 @@ func TestKilledAfterEveryWriteTheServerStillFinishes(t *testing.T) {
 	awaitReadable(c, p, "signed")
 
 	c.Kubectl("delete", p.CRD, "signed", "--wait=false").OK()
-	restartAfter("POST secrets", "PATCH signed")
+	// The CRD is saved, and then the object.
+	restartAfter("POST secrets", "POST secrets", "PATCH signed")
 	wantEqual(t, 1, len(savedByServer(t, c, p.CRD)))
 
 	c.Apply(localService(p.Namespace, "webhook"))
@@ -224,9 +223,7 @@ func TestSnapshotsHaveASizeLimitAndExpire(t *testing.T) {
 	p.Install()
 	// Base64 shrinks to three quarters, so each of the first two fits a Secret alone, and the third none.
 	for name, size := range map[string]int{"first": 900 << 10, "second": 900 << 10, "huge": 1400 << 10} {
-		noise := make([]byte, size*3/4)
-		_, _ = rand.Read(noise)
-		c.Apply(standin.Policy(p.Group, name) + "  noise: " + strconv.Quote(base64.StdEncoding.EncodeToString(noise)))
+		c.Apply(standin.Policy(p.Group, name) + "  noise: " + strconv.Quote(noise(size)))
 		p.AwaitFinalizer(name)
 	}
 	p.RemoveOperator()

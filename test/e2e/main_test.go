@@ -30,6 +30,7 @@ bookkeeping:
 - {crd: widgets.bookkeeping-helm4.example, names: ["default-*"]}
 releases:
 - {namespace: ignored, name: ignored, ignore: true}
+- {namespace: protected, name: protected, protect: true}
 - {namespace: declared, name: declared, controls: [widgets.declared.example]}
 - {namespace: denied, name: denied, doesNotControl: [widgets.denied.example]}
 safeFinalizers:

@@ -1,12 +1,16 @@
+//go:build large
+
 package e2e
 
 import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -99,4 +103,34 @@ func TestRestoreRefusesAnEndlessFile(t *testing.T) {
 	harness.Check(t, os.WriteFile(sparse, nil, 0o600))
 	harness.Check(t, os.Truncate(sparse, 1<<30+1))
 	restore(200<<20, sparse).Exits(2, "larger than the limit of 1024 MiB")
+}
+
+func TestLargeErasuresAreSavedWithinTheChartsMemoryLimit(t *testing.T) {
+	const count = 100_000
+	c := harness.Start(t)
+	lifeguard := c.InstallChart("", nil)
+	lifeguard.MemoryCap = chartMemoryLimit(t)
+	replica := lifeguard.StartReplica(lifeguard.Port)
+	s := newSituation(c, "many")
+	create(c, s.crd(), s.widget("first", ""))
+	c.CreateMany(schema.GroupVersionResource{Group: s.group, Version: "v1", Resource: "widgets"}, "Widget", count-1, func(i int, object *objects.Object) {
+		object.SetNamespace(s.name)
+		object.SetName(fmt.Sprintf("w%06d", i))
+		object.Object["spec"] = map[string]any{"random": noise(250), "text": strings.Repeat("some text ", 50)}
+	})
+	crd := "crd/widgets." + s.group
+	c.Kubectl("annotate", crd, "crd-lifeguard.io/allow-delete=erase").OK()
+	start := time.Now()
+	attempts := 0
+	var deletion harness.Result
+	for attempts == 0 || deletion.Says("still being saved") && attempts < 20 {
+		attempts++
+		deletion = c.Kubectl("delete", crd, "--wait=false")
+	}
+	deletion.OK(fmt.Sprintf("Saved %d objects", count))
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", replica.PID()))
+	harness.Check(t, err)
+	t.Logf("allowed at attempt %d, after %v; %s", attempts, time.Since(start).Round(time.Second), regexp.MustCompile(`VmHWM.*`).Find(status))
+	c.Plugin("restore").OK(fmt.Sprintf("%d objects", count)).Omits("incomplete")
+	wantEqual(t, count, len(savedByServer(t, c, "widgets."+s.group)))
 }

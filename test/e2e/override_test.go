@@ -21,9 +21,7 @@ func TestTheOverrideAcceptsOnlyWhatItSaysAndWorksOnce(t *testing.T) {
 
 		release = s.install([]string{s.crd(), s.controller()})
 		c.AwaitGuarded(s.name, s.name)
-		release.Helm("uninstall").Fails("erased and undeletable")
-		release.Override("true")
-		release.Helm("uninstall").Fails("allow-delete=erase")
+		release.Helm("uninstall").Fails("erased and undeletable", "allow-delete=true", "allow-delete=erase")
 		release.Override("erase")
 		release.Helm("uninstall").OK()
 		if !c.CRD("widgets." + s.group).Terminating {
@@ -90,8 +88,9 @@ func TestWarnModeRefusesNothing(t *testing.T) {
 		release := s.install([]string{s.crd(), s.controller()}, s.widget("w", ""))
 		c.AwaitGuarded(s.name, s.name)
 		census := release.Census()
-		release.Helm("uninstall").OK("would refuse to uninstall release", "would be erased: "+s.name+"/w")
+		release.Helm("uninstall").OK("would refuse to uninstall release", "would be erased: "+s.name+"/w", "Saved 1 object as snapshot-")
 		census.AwaitGone()
+		wantEqual(t, 1, len(savedByServer(t, c, "widgets."+s.group)))
 		c.AwaitEvent("sh.helm.release.v1."+s.name+".v1", "WouldRefuse", `User "admin"`)
 	}
 

@@ -110,7 +110,7 @@ func TestATenantsRecordAffectsNoOtherRelease(t *testing.T) {
 	census := p.Census()
 	manifest := c.Helm("get", "manifest", p.Name, "-n", p.Namespace).OK().Stdout
 	for _, claimed := range []string{p.Namespace, tenant} {
-		for _, override := range []string{"", "erase"} {
+		for _, override := range []string{"", "erase-unsaved"} {
 			said, err := writeRecord(t, c, tenant, tenant, p.Name, encodeRecord(t, claimed, p.Name, manifest+"---\n"+preDelete(configMap("planted"))), override)
 			if err != nil || strings.Contains(said, "signed") {
 				t.Fatalf("claiming namespace %s, the tenant was told %s", claimed, said)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,14 +18,16 @@ import (
 func savedByServer(t *testing.T, c *harness.Cluster, crd string) map[string]*objects.Object {
 	t.Helper()
 	store := backup.Store{Clients: c.Clients, Namespace: "crd-lifeguard"}
-	entries, err := store.Entries().List(t.Context())
+	entries, err := store.Entries(t.Context())
 	harness.Check(t, err)
 	saved := map[string]*objects.Object{}
-	for _, entry := range slices.DeleteFunc(entries, func(entry backup.Entry) bool { return entry.CRD != crd }) {
+	for _, entry := range slices.DeleteFunc(entries, func(entry backup.Entry) bool { return !slices.Contains(entry.CRDs, crd) }) {
 		all, err := manifests.ReadSnapshot(t.Context(), store, entry.Name)
 		harness.Check(t, err)
 		for _, object := range all {
-			saved[object.GetName()] = object
+			if strings.HasSuffix(crd, "."+object.GroupVersionKind().Group) {
+				saved[object.GetName()] = object
+			}
 		}
 	}
 	return saved

@@ -29,8 +29,10 @@ func (s *subject) deleteOrphaned(oldObject string) {
 	s.c.Kubectl("annotate", "crd", s.name, "crd-lifeguard.io/adopt=false").OK()
 	s.orphan()
 	s.awaitBroken(oldObject)
-	eraseCRD(s.c, s.name)
-	s.c.Kubectl("annotate", "crd", s.name, "crd-lifeguard.io/adopt-").OK()
+	// With its conversion dead, only this override gets it there. It is taken back before the server acts on it.
+	s.c.Kubectl("annotate", "crd", s.name, "crd-lifeguard.io/allow-delete=erase-unsaved").OK()
+	s.c.Kubectl("delete", "crd", s.name, "--wait=false").OK()
+	s.c.Kubectl("annotate", "crd", s.name, "crd-lifeguard.io/adopt-", "crd-lifeguard.io/allow-delete-").OK()
 }
 
 func wantSameContent(t *testing.T, stored map[string]map[string]any, saved map[string]*objects.Object) {

@@ -65,6 +65,8 @@ var verdictCases = []struct {
 	setUp func(s situation) harness.Release
 	// refusal is empty for an allowed uninstall, which prints warning or nothing.
 	refusal, warning string
+	// saves means that an allowed uninstall takes a snapshot, which it names.
+	saves bool
 	// unguarded releases never reach the webhook.
 	unguarded bool
 	// configured is a release that the shared cluster's values name.
@@ -74,7 +76,7 @@ var verdictCases = []struct {
 		setUp: func(s situation) harness.Release {
 			return s.install([]string{kept(s.crd()), s.controller()}, s.widget("w", finalized))
 		}},
-	{name: "kept CRD whose objects have no finalizer", warning: "Widget objects stay, readable and deletable, but no longer have this operator",
+	{name: "kept CRD whose objects have no finalizer", warning: "2 Widget objects would be left without their operator",
 		setUp: func(s situation) harness.Release {
 			return s.install([]string{kept(s.crd()), s.controller()}, s.widget("w", ""), s.widget("collected", collected))
 		}},
@@ -100,7 +102,7 @@ var verdictCases = []struct {
 			chart(s.c, s.name, "app", s.widget("w", "")).Helm("install").OK()
 			return release
 		}},
-	{name: "only derived objects",
+	{name: "only derived objects", saves: true,
 		setUp: func(s situation) harness.Release {
 			return s.install([]string{s.crd(), s.controller()}, s.widget("w", derived(s.c, s.name)))
 		}},
@@ -108,7 +110,7 @@ var verdictCases = []struct {
 		setUp: func(s situation) harness.Release {
 			return s.install([]string{s.crd(), s.controller()}, s.widget("w", ownedBy(s.c, s.name, "parent")))
 		}},
-	{name: "derived object that owns a claim through a workload", refusal: "Volume claims would be deleted with NAME/w",
+	{name: "derived object that owns a claim through a workload", refusal: "And with them 1 PersistentVolumeClaim (NAME/data) and 1 StatefulSet (NAME/operator)",
 		setUp: func(s situation) harness.Release {
 			release := s.install([]string{s.crd()}, s.widget("w", derived(s.c, s.name)))
 			create(s.c, withMetadata(workload("StatefulSet", s.name), s.childOf("w")))
@@ -194,6 +196,12 @@ var verdictCases = []struct {
 		setUp: func(s situation) harness.Release {
 			return s.install([]string{s.crd(), namespace(s.name + "-system"), operator(s.name+"-system", controls(s.group))})
 		}},
+	{name: "a protected CRD", refusal: "1 Widget object would be unmanaged: NAME/w",
+		setUp: func(s situation) harness.Release {
+			return s.install([]string{shipped(annotated(s.crd(), `crd-lifeguard.io/protect: "true"`)), s.controller()}, s.widget("w", ""))
+		}},
+	{name: "configured to be protected", configured: "protected", refusal: "would be unmanaged",
+		setUp: func(s situation) harness.Release { return s.beside(s.controller(), s.widget("w", "")) }},
 	{name: "configured to be left alone", configured: "ignored", unguarded: true,
 		setUp: func(s situation) harness.Release { return s.install([]string{s.crd()}, s.widget("w", "")) }},
 	{name: "configured to control", configured: "declared", refusal: "would be undeletable",
@@ -232,7 +240,10 @@ func TestVerdicts(t *testing.T) {
 			if tc.unguarded && c.IsGuarded(name, name) {
 				t.Fatal("the release is in the registration")
 			}
-			if uninstall := release.Helm("uninstall").OK(tc.warning); tc.warning == "" {
+			switch uninstall := release.Helm("uninstall").OK(tc.warning); {
+			case tc.saves:
+				uninstall.OK("Saved 1 object")
+			case tc.warning == "":
 				uninstall.Omits("Warning")
 			}
 		})

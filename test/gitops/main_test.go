@@ -1,6 +1,6 @@
 //go:build gitops
 
-// Package gitops runs lifeguard beside the real controllers of Argo CD and Flux.
+// Package gitops runs lifeguard beside the real controllers of Argo CD and Flux, and under OpenTofu.
 package gitops
 
 import (
@@ -27,6 +27,7 @@ const isolatedVariable = "LIFEGUARD_ISOLATED"
 
 var (
 	session   = harness.NewSession()
+	tools     harness.GitOpsTools
 	shared    *harness.Cluster
 	lifeguard *harness.Lifeguard
 	// gitURL serves the repositories below the cluster's folder.
@@ -34,7 +35,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	tools := harness.FindGitOpsTools(session)
+	tools = harness.FindGitOpsTools(session)
 	harness.FindTools(session)
 	harness.Program(session, names.Product)
 	if os.Getenv(isolatedVariable) == "" {

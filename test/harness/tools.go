@@ -66,14 +66,16 @@ func fromConda(t T, packages ...string) string {
 	})
 }
 
-// GitOpsTools are the paths of Argo CD's and Flux's programs.
+// GitOpsTools are the paths of Argo CD's, Flux's and OpenTofu's programs.
 type GitOpsTools struct {
 	ArgoCD, Redis string
 	// Flux is the folder with source-controller and kustomize-controller, and FluxCRDs that with their CRDs.
 	Flux, FluxCRDs string
+	// OpenTofuPlugins is the folder with the Helm provider.
+	OpenTofu, OpenTofuPlugins string
 }
 
-// FindGitOpsTools gets them on first use: Argo CD from conda-forge, and Flux from its pinned module.
+// FindGitOpsTools gets them on first use: Argo CD and OpenTofu from conda-forge, and Flux from its pinned module.
 func FindGitOpsTools(t T) GitOpsTools {
 	t.Helper()
 	bin := filepath.Join(fromConda(t, "argocd-cli=3.4.3", "redis-server"), "bin")
@@ -86,7 +88,12 @@ func FindGitOpsTools(t T) GitOpsTools {
 			Check(t, os.CopyFS(filepath.Join(dir, "crds"), os.DirFS(filepath.Join(source, "config", "crd", "bases"))))
 		}
 	})
-	return GitOpsTools{ArgoCD: filepath.Join(bin, "argocd"), Redis: filepath.Join(bin, "redis-server"), Flux: flux, FluxCRDs: filepath.Join(flux, "crds")}
+	tofu := fromConda(t, "opentofu=1.11", "terraform-provider-helm=3.1")
+	return GitOpsTools{
+		ArgoCD: filepath.Join(bin, "argocd"), Redis: filepath.Join(bin, "redis-server"),
+		Flux: flux, FluxCRDs: filepath.Join(flux, "crds"),
+		OpenTofu: filepath.Join(tofu, "bin", "tofu"), OpenTofuPlugins: filepath.Join(tofu, "plugins"),
+	}
 }
 
 func builtTools(t T) Tools {

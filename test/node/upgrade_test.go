@@ -4,6 +4,7 @@ package node
 
 import (
 	"context"
+	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -29,6 +30,7 @@ func TestWhatTheReleaseStoredOpensAfterAnUpgrade(t *testing.T) {
 	certificates := n.certificates()
 	useAdoption := n.storeAdoptionAndView()
 	useSnapshot := n.storeSnapshot()
+	useBackup := n.storeBackup()
 	useHold := n.storeHold()
 
 	old := n.serverPods()
@@ -39,6 +41,7 @@ func TestWhatTheReleaseStoredOpensAfterAnUpgrade(t *testing.T) {
 	useHold()
 	useAdoption()
 	useSnapshot()
+	useBackup()
 	if !gocmp.Equal(certificates, n.certificates()) {
 		t.Error("the certificate was replaced")
 	}
@@ -121,6 +124,24 @@ func (n *node) storeSnapshot() (use func()) {
 		n.Kubectl("wait", "crd/"+p.CRD, "--for=condition=Established").OK()
 		n.Kubectl("lifeguard", "restore").OK(snapshot)
 		n.Kubectl("lifeguard", "restore", snapshot, "--yes").OK("failed 0")
+		got := n.read(policy, "-o", "jsonpath={.spec}")
+		harness.Check(n.t, harness.Unless(got == spec, "the restored spec is %s, want %s", got, spec))
+	}
+}
+
+// storeBackup drains a release with the released plugin.
+func (n *node) storeBackup() (use func()) {
+	n.t.Helper()
+	p := n.newOperator("drained")
+	policy := "clusterimagepolicies.v1alpha1." + p.Group + "/signed"
+	spec := n.read(policy, "-o", "jsonpath={.spec}")
+	released := filepath.Join(n.dist, "released")
+	harness.Run(n.t, exec.Command("make", "-C", released, "build")).OK()
+	dir := n.t.TempDir()
+	harness.Run(n.t, n.In(dir).Command(filepath.Join(released, "bin", "kubectl-lifeguard"), "drain", p.Name, "-n", p.Namespace, "--yes")).OK("Deleted 1")
+
+	return func() {
+		n.In(dir).Kubectl("lifeguard", "restore", "-f", "lifeguard-drain-*.yaml", "--yes").OK("Created 1")
 		got := n.read(policy, "-o", "jsonpath={.spec}")
 		harness.Check(n.t, harness.Unless(got == spec, "the restored spec is %s, want %s", got, spec))
 	}

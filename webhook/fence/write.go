@@ -64,7 +64,7 @@ func readWrite(r *webhook.Request) (*write, error) {
 	w.name = metadata.Name
 	w.deleting = r.Operation == admissionv1.Delete || metadata.DeletionTimestamp != nil
 	w.removes = w.deleting && len(metadata.Finalizers) == 0 && !collects
-	w.erasable = model.AcceptedBy(metadata.Annotations[names.AllowDelete]) == model.AnyHarm
+	w.erasable = model.AcceptedBy(metadata.Annotations[names.AllowDelete]).Has(model.Erased)
 	return w, nil
 }
 

@@ -2,10 +2,12 @@ package guard
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
@@ -35,21 +37,26 @@ func (g *Guard) may(ctx context.Context, r *webhook.Request, attributes authoriz
 func (g *Guard) readerOf(ctx context.Context, r *webhook.Request, v *verdict.Verdict) verdict.Reader {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	mayList := func(crd *model.CRD, namespace string) bool {
-		allowed, _ := g.may(ctx, r, authorizationv1.ResourceAttributes{Verb: "list", Group: crd.Group, Resource: crd.Plural, Namespace: namespace})
+	mayList := func(resource schema.GroupResource, namespace string) bool {
+		allowed, _ := g.may(ctx, r, authorizationv1.ResourceAttributes{Verb: "list", Group: resource.Group, Resource: resource.Resource, Namespace: namespace})
 		return allowed
 	}
 	reader := verdict.Reader{ListsAll: sets.New[string](), ListsIn: sets.New[verdict.Listing](), RemoveOwner: owner.RemovalAdvice}
 	shown, _ := v.Shown()
-	for _, finding := range shown {
-		if mayList(finding.CRD, metav1.NamespaceAll) {
+	for _, finding := range slices.Concat(shown, v.Unmanaged()) {
+		if mayList(finding.CRD.Readable().GroupResource(), metav1.NamespaceAll) {
 			reader.ListsAll.Insert(finding.CRD.Name)
 			continue
 		}
 		for _, listing := range finding.FirstListings() {
-			if mayList(finding.CRD, listing.Namespace) {
+			if mayList(finding.CRD.Readable().GroupResource(), listing.Namespace) {
 				reader.ListsIn.Insert(listing)
 			}
+		}
+	}
+	for _, resource := range v.AlongResources() {
+		if mayList(resource, metav1.NamespaceAll) {
+			reader.ListsAll.Insert(resource.String())
 		}
 	}
 	return reader

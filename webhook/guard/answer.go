@@ -2,6 +2,7 @@ package guard
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
@@ -30,11 +31,11 @@ func (g *Guard) answer(ctx context.Context, r *webhook.Request, by trigger, v *v
 	case v.Warns():
 		return webhook.Answer{Warnings: headed(names.Product+" allows the request to "+v.Action+", but:", v.Warning(g.readerOf(ctx, r, v)))}
 	case !v.Refused():
-		return webhook.Answer{Warnings: v.Notes()}
+		return webhook.Answer{Warnings: v.Notes(g.readerOf(ctx, r, v))}
 	}
 	explanation := v.Explain(g.readerOf(ctx, r, v))
 	if g.Config.Mode == config.Warn {
-		return webhook.Answer{Warnings: headed(names.Product+" is in warn mode, or it would refuse to "+v.Action+".", explanation)}
+		return webhook.Answer{Warnings: headed(names.Product+" is in warn mode, or it would refuse to "+v.Action+".", slices.Concat(v.Snapshot.Lines(), explanation))}
 	}
 	explanation = headed(names.Product+" refused to "+v.Action+".", explanation)
 	refusal := webhook.Answer{Refusal: strings.Join(text.Lines(explanation), "\n")}

@@ -58,10 +58,19 @@ func (g *Guard) judgeDeletion(ctx context.Context, d deletion) webhook.Answer {
 	if d.GroupKind == model.CRDKind && d.AllowDelete == "" {
 		d.AllowDelete = d.entries.Inherited(d.User, []types.UID{d.UID})
 	}
-	if d.entries.Allows(d.User, d.UID) || d.GroupKind != model.CRDKind && d.entries.Cascades(d.User, d.UID) {
+	pass, passed := d.entries.PassFor(d.User, d.UID)
+	if passed && d.GroupKind == model.CRDKind {
+		return g.underPass(ctx, d, pass)
+	}
+	if passed || d.GroupKind != model.CRDKind && d.entries.Cascades(d.User, d.UID) {
 		g.lift(ctx, d, slices.Concat(d.entries.PartsHolds(d.User, d.ObjectRef)))
 		return webhook.Answer{}
 	}
+	return g.giveVerdict(ctx, d)
+}
+
+// giveVerdict judges a DELETE that no earlier verdict covers, and saves, passes or holds what it takes along.
+func (g *Guard) giveVerdict(ctx context.Context, d deletion) webhook.Answer {
 	timeout := g.Config.VerdictTimeout.Value()
 	if d.by == byPartDelete && !d.ByServiceAccount() {
 		timeout = min(timeout, warningTimeout)
@@ -77,6 +86,7 @@ func (g *Guard) judgeDeletion(ctx context.Context, d deletion) webhook.Answer {
 		v = judge.Delete(judging, d.Deletion)
 	}
 	if g.Config.Mode == config.Warn {
+		g.save(judging, d.request, v)
 		return g.answer(ctx, d.request, d.by, v)
 	}
 
@@ -84,6 +94,9 @@ func (g *Guard) judgeDeletion(ctx context.Context, d deletion) webhook.Answer {
 		if hold, held := g.stillHeld(judging, judge, d, v); held {
 			return g.refuseUnder(ctx, d, hold, verdictBy)
 		}
+		g.save(judging, d.request, v)
+	}
+	if !v.Refused() {
 		g.letCarryOut(ctx, d, v, verdictBy)
 	}
 	var caveat []text.Advice

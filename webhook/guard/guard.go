@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/client-go/tools/record"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/backup"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
@@ -27,6 +28,7 @@ type Setup struct {
 	Tracer    *cluster.Tracer
 	Config    *config.Config
 	Holds     *holds.Holds
+	Saver     *backup.Saver
 	Events    record.EventRecorder
 	Metrics   *metrics.Metrics
 }

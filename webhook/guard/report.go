@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 	"github.com/crd-lifeguard/crd-lifeguard/webhook"
 )
 
@@ -30,18 +32,27 @@ func (g *Guard) report(ctx context.Context, r *webhook.Request, by trigger, v *v
 	if outcome.eventReason == "" || v.Failure == verdict.UnreadableSource {
 		return
 	}
-	message := fmt.Sprintf("User %q: %s", r.UserInfo.Username, outcome.message)
+	if !v.Refused() || g.Config.Mode == config.Warn {
+		outcome.message = strings.Join(append([]string{outcome.message + "."}, text.Lines(v.Snapshot.Lines())...), " ")
+	}
 	raw := r.OldObject.Raw
 	if by == byUpgrade {
 		raw = r.Object.Raw
 	}
-	if object, err := webhook.MetadataOf(raw); err == nil {
-		apiVersion := metav1.GroupVersion{Group: r.Kind.Group, Version: r.Kind.Version}.String()
-		node := owner.NodeOf(schema.GroupKind{Group: r.Kind.Group, Kind: r.Kind.Kind}, object)
-		g.Events.Event(referenceTo(apiVersion, node), corev1.EventTypeWarning, outcome.eventReason, message)
-	}
+	message := g.event(r, raw, outcome.eventReason, outcome.message)
 	// The answer does not wait for these reads.
 	go g.tellManagers(context.WithoutCancel(ctx), v.Subject, outcome.eventReason, message)
+}
+
+// event makes an Event on an object of the request, and returns its message.
+func (g *Guard) event(r *webhook.Request, raw []byte, reason, what string) (message string) {
+	message = fmt.Sprintf("User %q: %s", r.UserInfo.Username, what)
+	if object, err := webhook.MetadataOf(raw); err == nil && !webhook.IsDryRun(r) {
+		apiVersion := metav1.GroupVersion{Group: r.Kind.Group, Version: r.Kind.Version}.String()
+		node := owner.NodeOf(schema.GroupKind{Group: r.Kind.Group, Kind: r.Kind.Kind}, object)
+		g.Events.Event(referenceTo(apiVersion, node), corev1.EventTypeWarning, reason, message)
+	}
+	return message
 }
 
 // tellManagers repeats an Event on what manages its object. Argo CD and Flux hide most refusals.
@@ -74,6 +85,8 @@ func (g *Guard) outcomeOf(v *verdict.Verdict) outcome {
 		return outcome{"allowed", "OperatorDeleted", "allowed the request to " + v.Action + ", although " + v.Summary()}
 	case v.Overridden:
 		return outcome{"overridden", "Overridden", names.AllowDelete + " allowed the request to " + v.Action}
+	case v.Snapshot.Objects > 0:
+		return outcome{"allowed", "Saved", "allowed the request to " + v.Action}
 	}
 	return outcome{label: "allowed"}
 }

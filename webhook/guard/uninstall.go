@@ -29,6 +29,8 @@ type uninstall struct {
 	subject holds.Subject
 	// unreadable is why the record, or its YAML, could not be read.
 	unreadable error
+	// earlier is the pass that a later write of an attempt continues.
+	earlier holds.Entry
 	// verdictBy is the deadline of the verdict. What the verdict leaves of its time goes to the holds.
 	verdictBy time.Time
 }
@@ -108,13 +110,23 @@ func (g *Guard) admitRecord(ctx context.Context, r *webhook.Request, concernsUs 
 	if !concernsUs(u) || !g.userCanDeleteRelease(judging, r, u.subject) {
 		return webhook.Answer{}
 	}
+	stage := u.stage(g.Config.Mode)
+	if stage == continuing {
+		g.resumeTerms(judging, u)
+	}
 	giveVerdict := func() *verdict.Verdict {
 		if u.unreadable != nil {
 			return pipeline.UnreadableUninstall(u.Before, u.unreadable)
 		}
-		return judge.Uninstall(judging, u.Uninstall)
+		v := judge.Uninstall(judging, u.Uninstall)
+		if stage == continuing {
+			g.saveLateArrivals(judging, u, v)
+		} else {
+			g.save(judging, r, v)
+		}
+		return v
 	}
-	switch u.stage(g.Config.Mode) {
+	switch stage {
 	case opening:
 		return g.open(ctx, u, giveVerdict)
 	case advisory:
@@ -124,6 +136,15 @@ func (g *Guard) admitRecord(ctx context.Context, r *webhook.Request, concernsUs 
 	case irrelevant:
 	}
 	return webhook.Answer{}
+}
+
+// resumeTerms gives a later write of an attempt the override of its first, which Helm has wiped.
+func (g *Guard) resumeTerms(ctx context.Context, u *uninstall) {
+	entries, _ := g.Holds.Current(ctx) // Without them, the pass still keeps its terms.
+	u.earlier = entries[u.subject.Key()]
+	if u.earlier.Override != "" {
+		u.Before.Annotations = map[string]string{names.AllowDelete: u.earlier.Override}
+	}
 }
 
 // open places a pending hold, and turns it into a hold or a pass by the verdict.
@@ -166,7 +187,13 @@ func (g *Guard) followsRefusal(ctx context.Context, u *uninstall) bool {
 
 // pass lets Helm delete what was judged and, once the hooks are done, lets controllers delete what goes along.
 func (g *Guard) pass(ctx context.Context, u *uninstall, v *verdict.Verdict) error {
-	pass := holds.Pass{Subject: u.subject, InHook: u.StartsHook, Harmless: len(v.Findings) == 0}
+	pass := holds.Pass{
+		Subject: u.subject, InHook: u.StartsHook, Harmless: len(v.Findings) == 0, Continues: u.Continues,
+		KeptUIDs: v.KeptUIDs(), Snapshot: v.Snapshot.Name, Saved: v.Snapshot.Objects,
+	}
+	if model.AcceptedBy(v.Override.Value) != 0 {
+		pass.Override = v.Override.Value
+	}
 	takesAlong := false
 	for _, node := range v.Sorted() {
 		if !node.IsWorkload() && node.GroupKind != model.ServiceKind {
@@ -193,11 +220,15 @@ func (g *Guard) renewPass(ctx context.Context, u *uninstall, v *verdict.Verdict)
 // afterHook lets an allowed attempt go on, and names the dependents that are there after its hooks.
 func (g *Guard) afterHook(ctx context.Context, u *uninstall, v *verdict.Verdict) webhook.Answer {
 	g.renewPass(ctx, u, v)
-	if !v.Has(model.Present) {
-		return webhook.Answer{Warnings: v.LeftoverNotes()}
+	var lines []text.Advice
+	if v.Has(model.Present) {
+		heading := names.Product + " allowed the uninstall of " + u.subject.Release.Title() + " before its hooks ran. These are left after them:"
+		lines = headed(heading, v.Remaining(g.readerOf(ctx, u.request, v)))
 	}
-	heading := names.Product + " allowed the uninstall of " + u.subject.Release.Title() + " before its hooks ran. These are left after them:"
-	return webhook.Answer{Warnings: headed(heading, v.Remaining(g.readerOf(ctx, u.request, v)))}
+	if v.Snapshot.Objects > u.earlier.Saved || v.Snapshot.Name != u.earlier.Snapshot {
+		lines = append(lines, v.Snapshot.Lines()...)
+	}
+	return webhook.Answer{Warnings: append(lines, v.LeftoverNotes()...)}
 }
 
 // joinPass allows a second attempt while an allowed one is deleting. A hold would stop that one halfway.

@@ -65,6 +65,7 @@ func (g *Guard) screenUpgrade(ctx context.Context, stored helm.Stored, record *h
 
 func (g *Guard) judgeUpgrade(ctx, judging context.Context, r *webhook.Request, stored helm.Stored, upgrade helm.Upgrade) webhook.Answer {
 	v := g.newJudge(judging, r).Upgrade(judging, upgrade)
+	g.save(judging, r, v)
 	// Without an override, each CRD and owner is judged once more as Helm deletes it, which may be minutes later.
 	if !v.Refused() && model.AcceptedBy(v.Override.Value) != 0 && g.Config.Mode == config.Enforce && !webhook.IsDryRun(r) {
 		verdictBy, _ := judging.Deadline()

@@ -89,6 +89,13 @@ type Entry struct {
 
 	// AllowedUIDs are the CRDs and Namespaces that a pass covers. By UID, so that it ends with them.
 	AllowedUIDs []types.UID `json:"clears,omitempty"`
+	// KeptUIDs are the CRDs that Helm deletes, and that stay while they have objects.
+	KeptUIDs []types.UID `json:"keeps,omitempty"`
+	// Snapshot and Saved are the name and size of the snapshot that the remover was told of.
+	Snapshot string `json:"snapshot,omitempty"`
+	Saved    int    `json:"saved,omitempty"`
+	// Override is the annotation's value that allowed a pass or a cascade.
+	Override string `json:"override,omitempty"`
 	// InHook means that a passed uninstall has not got past its pre-delete hooks.
 	InHook bool `json:"inHook,omitempty"`
 
@@ -100,8 +107,6 @@ type Entry struct {
 	// Parts have an objectKey for each part that is held, and Releases are those that the parts name.
 	Parts    []string `json:"parts,omitempty"`
 	Releases []string `json:"releases,omitempty"`
-	// Override is the annotation's value that allowed a cascade.
-	Override string `json:"override,omitempty"`
 }
 
 // Awaited is an object that a hold protects.

@@ -38,7 +38,7 @@ func TestTheReleasedFormat(t *testing.T) {
 	w = open(releasedPending)
 	w.send(hook("other"), true)
 	w.send(deletion(deployment), true)
-	if !open(releasedPass).all.Allows("alice", "uid") {
+	if !open(releasedPass).all.allows("alice", "uid") {
 		t.Error("the pass allows nothing")
 	}
 }

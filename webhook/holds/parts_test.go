@@ -87,7 +87,7 @@ func TestACascade(t *testing.T) {
 			t.Errorf("%s may carry it out: %t", user, !want)
 		}
 	}
-	if all.Cascades(collector, "c") || all.Allows("alice", "a") || all.Inherited(collector, []types.UID{"a", "c"}) != "" || all.Inherited(collector, nil) != "" {
+	if all.Cascades(collector, "c") || all.allows("alice", "a") || all.Inherited(collector, []types.UID{"a", "c"}) != "" || all.Inherited(collector, nil) != "" {
 		t.Error("it covers more than its own objects")
 	}
 	if len(all.stored(t, start.Add(cascadeLife))) > 0 {
@@ -104,5 +104,23 @@ func TestATenantsCascadesEvictOnlyTheirOwn(t *testing.T) {
 	data, err := encode(all, nil, start)
 	if size := len(fmt.Sprint(data)); err != nil || size > 200_000 || !all.Cascades("admin", "a") {
 		t.Errorf("%d entries take %d bytes: %v", len(all), size, err)
+	}
+}
+
+func (all Entries) allows(user string, uid types.UID) bool {
+	pass, found := all.PassFor(user, uid)
+	return found && slices.Contains(pass.AllowedUIDs, uid)
+}
+
+func TestAPassKeepsItsTermsOnlyWithinOneAttempt(t *testing.T) {
+	all := Entries{}
+	all.pass(Pass{Subject: subject, AllowedUIDs: []types.UID{"crd"}, KeptUIDs: []types.UID{"crd"}, Override: "true", InHook: true}, start)
+	all.pass(Pass{Subject: subject, AllowedUIDs: []types.UID{"crd"}, Continues: true}, start)
+	if pass, found := all.stored(t, start).PassFor("alice", "crd"); !found || pass.Override != "true" || all.allows("alice", "crd") {
+		t.Errorf("after the hook the pass is %+v", pass)
+	}
+	all.pass(Pass{Subject: subject, AllowedUIDs: []types.UID{"crd"}}, start.Add(activeFor))
+	if pass, _ := all.PassFor("alice", "crd"); pass.Override != "" || !all.allows("alice", "crd") {
+		t.Errorf("in the next attempt it is %+v", pass)
 	}
 }

@@ -130,14 +130,15 @@ func (e *Entry) refusePurge(r Request) bool {
 // AwaitsPurge reports whether a refused uninstall of the subject's may be past its deletes.
 func (all Entries) AwaitsPurge(subject Subject) bool { return all[subject.Key()].Purges > 0 }
 
-// Allows reports whether a pass lets the user delete an object.
-func (all Entries) Allows(user string, uid types.UID) bool {
+// PassFor returns the user's pass that covers the deletion of an object, if there is one.
+func (all Entries) PassFor(user string, uid types.UID) (Entry, bool) {
 	for _, entry := range all {
-		if entry.Phase == Passed && !entry.InHook && entry.User == user && slices.Contains(entry.AllowedUIDs, uid) {
-			return true
+		covers := slices.Contains(entry.AllowedUIDs, uid) || slices.Contains(entry.KeptUIDs, uid)
+		if entry.Phase == Passed && !entry.InHook && entry.User == user && covers {
+			return entry, true
 		}
 	}
-	return false
+	return Entry{}, false
 }
 
 // Uninstalls reports whether the subject's uninstall has had its verdict, and may still be deleting.

@@ -107,7 +107,11 @@ func (all Entries) forget(hold Entry) {
 // Pass is an allowed uninstall.
 type Pass struct {
 	Subject
-	AllowedUIDs []types.UID
+	AllowedUIDs, KeptUIDs []types.UID
+	Override, Snapshot    string
+	Saved                 int
+	// Continues means that it renews the pass of the same attempt.
+	Continues bool
 	// InHook means that a pre-delete hook runs next.
 	InHook bool
 	// Harmless means that the release looks after no CRD, so no later attempt could be refused.
@@ -118,13 +122,18 @@ type Pass struct {
 func (all Entries) pass(p Pass, now time.Time) {
 	earlier := all[p.Key()]
 	delete(all, p.Key())
-	allowed := sets.List(sets.New(p.AllowedUIDs...).Insert(earlier.AllowedUIDs...))
-	if len(allowed) == 0 && (p.Harmless || all.countIn(p.RecordNamespace) >= maxPerNamespace) {
+	if !p.Continues && !earlier.inUse(now) {
+		earlier = Entry{}
+	}
+	kept := sets.New(p.KeptUIDs...).Insert(earlier.KeptUIDs...)
+	allowed := sets.New(p.AllowedUIDs...).Insert(earlier.AllowedUIDs...).Difference(kept)
+	if len(allowed)+len(kept) == 0 && (p.Harmless || all.countIn(p.RecordNamespace) >= maxPerNamespace) {
 		return
 	}
 	all[p.Key()] = Entry{
 		Subject: p.Subject, Phase: Passed, Until: now.Add(patience), LastRequest: now,
-		AllowedUIDs: allowed, InHook: p.InHook && !earlier.inUse(now),
+		AllowedUIDs: sets.List(allowed), KeptUIDs: sets.List(kept), InHook: p.InHook && !earlier.inUse(now),
+		Override: cmp.Or(p.Override, earlier.Override), Snapshot: cmp.Or(p.Snapshot, earlier.Snapshot), Saved: max(p.Saved, earlier.Saved),
 	}
 }
 

@@ -230,10 +230,10 @@ func TestTransitions(t *testing.T) {
 			w.refuseUninstall(helm4, deployment)
 			w.all.pass(Pass{Subject: subject, AllowedUIDs: []types.UID{"crd"}, InHook: true}, w.now)
 			w.send(deletion(deployment), allowed)
-			inHook := w.all.Allows("alice", "crd") || w.all[subject.Key()].inUse(w.now)
-			w.all.pass(Pass{Subject: subject}, w.now)
+			inHook := w.all.allows("alice", "crd") || w.all[subject.Key()].inUse(w.now)
+			w.all.pass(Pass{Subject: subject, Continues: true}, w.now)
 			w.wait(time.Second)
-			if inHook || !w.all.Allows("alice", "crd") || w.all.Allows("bob", "crd") || w.all.Allows("alice", "reinstalled") {
+			if inHook || !w.all.allows("alice", "crd") || w.all.allows("bob", "crd") || w.all.allows("alice", "reinstalled") {
 				w.t.Fatalf("in the hook: %t; after it: %+v", inHook, w.all)
 			}
 		},

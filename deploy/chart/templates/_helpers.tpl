@@ -18,7 +18,7 @@ labels: {{- include "lifeguard.labels" . | nindent 2 }}
 {{- end }}
 
 {{- define "lifeguard.config" -}}
-{{ pick .Values "mode" "orphanGrace" "verdictTimeout" "snapshotRetention" "apiGroups" "releases" "bookkeeping" "safeFinalizers" "certManager" | toYaml }}
+{{ pick .Values "mode" "orphanGrace" "verdictTimeout" "snapshotRetention" "snapshotLimit" "apiGroups" "releases" "bookkeeping" "safeFinalizers" "certManager" | toYaml }}
 {{- end }}
 
 {{/* What the server's pod and the hook's pod share. Both meet Pod Security "restricted". */}}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/backup"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/yamldoc"
 )
@@ -26,13 +27,24 @@ const maxFile = 1 << 30
 // Read returns every object of a file, or an error that says where it is damaged.
 func Read(r io.Reader) ([]*objects.Object, error) { return read(r, maxFile) }
 
-// ReadSnapshot returns the objects of a snapshot that the server has stored.
+// ReadSnapshot returns the objects of a snapshot that the server has stored. An object that changed during
+// its removal is in there twice, and the later copy counts.
 func ReadSnapshot(ctx context.Context, store backup.Store, name string) ([]*objects.Object, error) {
-	stored, err := store.Open(ctx, name)
-	if err != nil {
-		return nil, fmt.Errorf("snapshot %s: %w", name, err)
-	}
-	all, err := Read(stored)
+	var all []*objects.Object
+	index := map[model.ObjectRef]int{}
+	err := store.Each(ctx, name, func(part io.Reader) error {
+		found, err := Read(part)
+		for _, object := range found {
+			ref := model.ObjectRef{GroupKind: object.GroupVersionKind().GroupKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
+			if i, seen := index[ref]; seen {
+				all[i] = object
+				continue
+			}
+			index[ref] = len(all)
+			all = append(all, object)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("snapshot %s: %w", name, err)
 	}

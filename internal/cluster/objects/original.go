@@ -2,6 +2,7 @@
 package objects
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,4 +99,20 @@ func Unview(object *Object, find func(*view.Object) *view.Origin) (*Object, *vie
 		return nil, nil, fmt.Errorf("restoring %s from its view: %w", Name(object), err)
 	}
 	return restored, origin, nil
+}
+
+// Originals visits the original of each wanted object in a namespace, or in all for "". It stops at the first error.
+func (c Client) Originals(ctx context.Context, resource schema.GroupVersionResource, namespace string, wanted func(metav1.Object) bool, visit func(*Object) error) error {
+	var failure error
+	source := kube.NewSource(c.Dynamic.Resource(resource).Namespace(namespace), kube.Whole[*Object])
+	_, err := source.Until(ctx, func(object *Object) {
+		if failure != nil || !wanted(object) {
+			return
+		}
+		object, failure = c.Original(ctx, object)
+		if failure == nil {
+			failure = visit(object)
+		}
+	}, func() bool { return failure != nil })
+	return cmp.Or(failure, err)
 }

@@ -26,6 +26,8 @@ type AffectedCRD struct {
 	losesConversion bool
 	// controlled are the objects whose controller goes, and inherited those that an heir takes over.
 	controlled, inherited operator.Scope
+	// protected means that the loss of their controller harms its objects.
+	protected bool
 	// belongs means that the CRD came with an operator whose Namespace goes.
 	belongs bool
 	// someByName means that the remover may delete some of its objects by name.
@@ -94,6 +96,7 @@ func (a *AffectedCRD) loseControllers(going, heirs []operator.Candidate) (mayCon
 			inherited = append(inherited, heir.TakesOver(candidate, a.CRD)...)
 		}
 		if !inherited.Covers(control.Sure) {
+			a.protected = a.protected || a.CRD.Protected || a.config.For(candidate.Marks.Release()).Protect
 			a.controlled = append(a.controlled, control.Sure...)
 			a.inherited = append(a.inherited, inherited...)
 		}
@@ -151,6 +154,9 @@ func (a AffectedCRD) Possible() model.Harm {
 	if len(a.controlled) > 0 {
 		harm |= model.Undeletable
 	}
+	if a.protected {
+		harm |= model.Unmanaged
+	}
 	someGo := a.someByName || a.CRD.Namespaced && len(a.change.Namespaces) > 0
 	if a.Goes || a.belongs || harm != 0 && someGo {
 		harm |= model.Erased
@@ -162,7 +168,7 @@ func (a AffectedCRD) Possible() model.Harm {
 func (a AffectedCRD) Namespace() string {
 	onlyWithNamespace := a.Possible() == model.Erased && !a.Goes && !a.someByName
 	switch {
-	case a.Possible() == model.Undeletable:
+	case a.Possible().Without(model.Unmanaged) == model.Undeletable:
 		return a.controlled.Namespace()
 	case onlyWithNamespace && len(a.change.Namespaces) == 1:
 		return a.change.Namespaces.UnsortedList()[0]

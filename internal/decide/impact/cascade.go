@@ -186,7 +186,7 @@ func (c *Cascade) conclude() {
 	// Helm's own verdict comes later, and knows the chart's hooks. It can stop all but a Namespace.
 	onlyViaHelm := !slices.ContainsFunc(change.Workloads, func(w model.Workload) bool { return !c.viaHelm.Has(w.Ref()) })
 	if len(c.viaHelm) > 0 && onlyViaHelm && len(change.Namespaces) == 0 {
-		change.PreDeleteHookRuns = true
+		change.HookUnknown = true
 	}
 	c.findFirst()
 }

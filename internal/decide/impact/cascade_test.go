@@ -189,8 +189,8 @@ func TestAnOrphaningDeleteTakesNothing(t *testing.T) {
 func TestHelmsOwnVerdictDecidesOnItsHooks(t *testing.T) {
 	_, change := newWorld(marked(helmRelease.Owners...), installed(helmRelease)).delete(helmRelease.Node)
 	_, direct := newWorld(marked(bareName), installed(application)).delete(application.Node)
-	if !change.PreDeleteHookRuns || direct.PreDeleteHookRuns {
-		t.Errorf("a hook may run: %t for a HelmRelease, %t for an Application", change.PreDeleteHookRuns, direct.PreDeleteHookRuns)
+	if !change.HookUnknown || direct.HookUnknown {
+		t.Errorf("a hook may run: %t for a HelmRelease, %t for an Application", change.HookUnknown, direct.HookUnknown)
 	}
 }
 

@@ -17,6 +17,10 @@ type ClaimOwners struct {
 	// byUID and byKind each name one claim that is owned.
 	byUID  map[types.UID]types.NamespacedName
 	byKind map[schema.GroupKind]types.NamespacedName
+	// inNamespace has every claim by its namespace, and owned has what each owner owns directly.
+	inNamespace map[string][]string
+	claims      map[types.UID]types.NamespacedName
+	owned       map[types.UID][]types.UID
 	// gaps say, by a claim's namespace, why its owners could not be followed to the top.
 	gaps map[string]model.Fact
 }
@@ -24,9 +28,12 @@ type ClaimOwners struct {
 // NewClaimOwners returns the owners of no claims.
 func NewClaimOwners() *ClaimOwners {
 	return &ClaimOwners{
-		byUID:  map[types.UID]types.NamespacedName{},
-		byKind: map[schema.GroupKind]types.NamespacedName{},
-		gaps:   map[string]model.Fact{},
+		byUID:       map[types.UID]types.NamespacedName{},
+		byKind:      map[schema.GroupKind]types.NamespacedName{},
+		inNamespace: map[string][]string{},
+		claims:      map[types.UID]types.NamespacedName{},
+		owned:       map[types.UID][]types.UID{},
+		gaps:        map[string]model.Fact{},
 	}
 }
 
@@ -38,6 +45,64 @@ func (c *ClaimOwners) Add(owner metav1.OwnerReference, claim types.NamespacedNam
 	c.byUID[owner.UID] = claim
 	c.byKind[model.KindOf(owner)] = claim
 	return true
+}
+
+// AddClaim notes a claim, whether or not it has owners.
+func (c *ClaimOwners) AddClaim(uid types.UID, claim types.NamespacedName) {
+	c.claims[uid] = claim
+	c.inNamespace[claim.Namespace] = append(c.inNamespace[claim.Namespace], claim.Name)
+}
+
+// AddOwned notes that an owner owns a claim, or something above one.
+func (c *ClaimOwners) AddOwned(owner, owned types.UID) {
+	c.owned[owner] = append(c.owned[owner], owned)
+}
+
+// In says whether any of some namespaces has a volume claim.
+func (c *ClaimOwners) In(namespaces ...string) model.Fact {
+	for _, namespace := range namespaces {
+		if claims := c.inNamespace[namespace]; len(claims) > 0 {
+			return model.Found(namespace + "/" + claims[0])
+		}
+	}
+	if gap, found := c.gaps[metav1.NamespaceAll]; found && len(namespaces) > 0 {
+		return gap
+	}
+	return model.NotFound()
+}
+
+// Along returns the volume claims and workloads that go with some erased objects: those that they own,
+// and the claims in a Namespace that they go with.
+func (c *ClaimOwners) Along(erased []Effect, workloads []model.Workload) []model.ObjectRef {
+	along := sets.New[model.ObjectRef]()
+	addClaim := func(namespace, name string) {
+		along.Insert(model.ObjectRef{GroupKind: model.ClaimKind, Namespace: namespace, Name: name})
+	}
+	going := sets.New[types.UID]()
+	namespaces := sets.New[string]()
+	for _, effect := range erased {
+		going.Insert(effect.UID)
+		if effect.InNamespace {
+			namespaces.Insert(effect.Namespace)
+		}
+	}
+	for namespace := range namespaces {
+		for _, name := range c.inNamespace[namespace] {
+			addClaim(namespace, name)
+		}
+	}
+	for _, uid := range Descendants(going, c.owned) {
+		going.Insert(uid)
+		if claim, found := c.claims[uid]; found {
+			addClaim(claim.Namespace, claim.Name)
+		}
+	}
+	for _, workload := range workloads {
+		if slices.ContainsFunc(workload.OwnerReferences, func(owner metav1.OwnerReference) bool { return going.Has(owner.UID) }) {
+			along.Insert(workload.Ref())
+		}
+	}
+	return slices.SortedFunc(maps.Keys(along), model.CompareRefs)
 }
 
 // AddGap notes that the owners of some claim in a namespace, or in any for "", are unobserved.

@@ -1,6 +1,7 @@
 package impact_test
 
 import (
+	"strings"
 	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
@@ -45,5 +46,27 @@ func TestDescendantsEndAtACycle(t *testing.T) {
 	children := map[types.UID][]types.UID{"root": {"child", "other-root"}, "child": {"grandchild"}, "grandchild": {"child", "root"}, "stranger": {"theirs"}}
 	if diff := gocmp.Diff([]types.UID{"child", "grandchild"}, impact.Descendants(sets.New[types.UID]("root", "other-root"), children)); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestWhatGoesAlong(t *testing.T) {
+	claims := impact.NewClaimOwners()
+	claims.AddClaim("owned", types.NamespacedName{Namespace: "shop", Name: "owned"})
+	claims.AddClaim("beside", types.NamespacedName{Namespace: "shop", Name: "beside"})
+	claims.AddOwned("w", "operator")
+	claims.AddOwned("operator", "owned")
+	workload := sample.Operator()
+	workload.OwnerReferences = []metav1.OwnerReference{{UID: "w"}}
+	for inNamespace, want := range map[bool]string{false: "operator owned", true: "operator beside owned"} {
+		var got []string
+		for _, ref := range claims.Along([]impact.Effect{{Object: sample.Widget("w"), InNamespace: inNamespace}}, []model.Workload{workload, {Name: "other"}}) {
+			got = append(got, ref.Name)
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("with its Namespace: %t: got %q", inNamespace, got)
+		}
+	}
+	if claims.In("other", "shop").State != model.Present || claims.In("other").State != model.Absent {
+		t.Error("only shop has claims")
 	}
 }

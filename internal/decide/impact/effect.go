@@ -16,6 +16,8 @@ type Effect struct {
 	Harm model.Harm
 	// Controlled means that the object's controller goes.
 	Controlled bool
+	// ByName means that the remover deletes it, and InNamespace that it is erased with its Namespace.
+	ByName, InNamespace bool
 	// Own means that it is the remover's own: this removal deletes it by name, or it is bookkeeping.
 	Own bool
 	// Derived means that a controller makes it again from its owners, as a scanner does with a report.
@@ -34,13 +36,14 @@ func (a AffectedCRD) Evaluate(object model.Object) Effect {
 		Foreign:    object.Marks.Main().Exists() && !object.Marks.NameAny(a.change.Owners),
 	}
 	byName := a.someByName && a.change.DeletesByName(ref, object.Marks)
+	effect.ByName = byName
+	effect.InNamespace = (a.losesConversion || a.belongs) && a.change.Namespaces.Has(object.Namespace)
 	effect.Own = byName && !effect.Foreign || a.config.IsBookkeeping(a.CRD.Name, object.Name)
 
 	if goesFirst := byName && a.change.First.Has(ref) || a.isCleanedUp(object); !goesFirst {
 		effect.Harm = a.stranding(effect)
 	}
-	isOperators := a.losesConversion || a.belongs
-	if a.Goes || byName || isOperators && a.change.Namespaces.Has(object.Namespace) {
+	if a.Goes || byName || effect.InNamespace {
 		effect.Harm |= model.Erased
 	}
 	return effect
@@ -54,6 +57,9 @@ func (a AffectedCRD) stranding(effect Effect) model.Harm {
 	}
 	if effect.Controlled && len(effect.Finalizers) > 0 {
 		harm |= model.Undeletable
+	}
+	if effect.Controlled && a.protected {
+		harm |= model.Unmanaged
 	}
 	return harm
 }

@@ -7,7 +7,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -52,50 +51,6 @@ func (d Dependent) mainOwnerReference() string {
 	i := slices.IndexFunc(d.OwnerReferences, func(reference metav1.OwnerReference) bool { return ptr.Deref(reference.Controller, false) })
 	reference := d.OwnerReferences[max(i, 0)]
 	return model.ObjectRef{GroupKind: model.KindOf(reference), Name: reference.Name}.Argument()
-}
-
-// annotateCRDs is the command that annotates the CRDs which go and stand in the way. It is empty if
-// there are none.
-func (v *Verdict) annotateCRDs(annotation string) string {
-	var crds []string
-	for _, finding := range v.open() {
-		if finding.Goes {
-			crds = append(crds, finding.CRD.Node().Argument())
-		}
-	}
-	if len(crds) == 0 {
-		return ""
-	}
-	return text.Command(slices.Concat([]string{"kubectl", "annotate", "--overwrite"}, crds, []string{annotation})...)
-}
-
-// keepAdvice offers the remover's own way to leave a CRD.
-func (v *Verdict) keepAdvice() []text.Advice {
-	command := v.annotateCRDs(v.KeepCRDs)
-	if v.KeepCRDs == "" || command == "" {
-		return nil
-	}
-	return []text.Advice{{Text: "To keep the CRDs and their objects", Command: command}}
-}
-
-// overrideAdvice gives the least override that lets the removal go ahead.
-func (v *Verdict) overrideAdvice() []text.Advice {
-	var lines []text.Advice
-	harm := v.Harm()
-	if command := v.annotateCRDs(names.AllowDelete + "=" + model.OverrideErase); v.Override.OnCRDs && command != "" {
-		lines = append(lines, text.Advice{Text: "To go ahead and erase them", Command: command})
-		harm = 0
-		for _, finding := range v.open() {
-			if !finding.Goes {
-				harm |= finding.Harm()
-			}
-		}
-	}
-	if harm != 0 && v.Override.Object != "" {
-		command := text.In(v.Override.Namespace, "kubectl", "annotate", "--overwrite", v.Override.Object, names.AllowDelete+"="+harm.Override())
-		lines = append(lines, text.Advice{Text: "To go ahead and accept the harm", Command: command})
-	}
-	return lines
 }
 
 // deleteFirst deletes the first few plain dependents of a namespace, as many as fit in a warning.

@@ -2,13 +2,13 @@ package verdict
 
 import (
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -22,8 +22,8 @@ const (
 
 // Reader is whom a verdict is explained to.
 type Reader struct {
-	// ListsAll has the names of the CRDs whose objects the reader may list everywhere, and ListsIn those
-	// of which they may list a namespace. An explanation names no other object.
+	// ListsAll has the resources that the reader may list everywhere, and ListsIn those of which they may
+	// list a namespace. Each is "resource.group", as a CRD's name is. An explanation names no other object.
 	ListsAll sets.Set[string]
 	ListsIn  sets.Set[Listing]
 	// RemoveOwner advises how to remove an Owner that would make a dependent again.
@@ -53,6 +53,19 @@ func (f *Finding) FirstListings() []Listing {
 	return listings
 }
 
+// AlongResources are those of what goes along with the dependents.
+func (v *Verdict) AlongResources() []schema.GroupResource {
+	var resources []schema.GroupResource
+	for _, finding := range v.Findings {
+		for _, ref := range finding.Along {
+			if resource := ref.GuessResource(); !slices.Contains(resources, resource) {
+				resources = append(resources, resource)
+			}
+		}
+	}
+	return resources
+}
+
 // Summary is one line that names no object, so anyone may read it.
 func (v *Verdict) Summary() string {
 	var kinds []string
@@ -64,39 +77,14 @@ func (v *Verdict) Summary() string {
 	switch {
 	case v.Failure == UnreadableSource:
 		return v.cause.Reason
+	case v.Failure == CannotSave:
+		return "its objects could not be saved"
+	case v.Failure == StillSaving:
+		return "its objects are still being saved"
 	case len(kinds) == 0:
 		return "its dependents could not be observed"
 	}
 	return text.Few(kinds) + " objects still depend on it"
-}
-
-// Notes warn of what an allowed removal leaves: objects without their operator, and webhooks without
-// their Service.
-func (v *Verdict) Notes() []text.Advice {
-	var kinds []string
-	for _, finding := range v.Findings {
-		if finding.unmanaged > 0 {
-			kinds = append(kinds, finding.CRD.Kind)
-		}
-	}
-	var notes []text.Advice
-	if len(kinds) > 0 {
-		notes = append(notes, text.Advice{Text: text.Few(kinds) + " objects stay, readable and deletable, but no longer have this operator."})
-	}
-	return append(notes, v.LeftoverNotes()...)
-}
-
-// LeftoverNotes are the notes on webhooks alone.
-func (v *Verdict) LeftoverNotes() []text.Advice {
-	var notes []text.Advice
-	for _, left := range v.Leftovers {
-		notes = append(notes, text.Advice{
-			Text:     left.Title() + " stays, and will refuse requests without its Service. Delete it afterwards",
-			Command:  text.Command("kubectl", "delete", strings.ToLower(left.Kind)+"/"+left.Name),
-			Optional: true,
-		})
-	}
-	return notes
 }
 
 // Warning says what an advisory removal strands, and the way back.
@@ -104,39 +92,24 @@ func (v *Verdict) Warning(reader Reader) []text.Advice {
 	return append(v.Remaining(reader), text.Advice{Text: "That lasts until the operator runs again. If it is gone for good", Command: "kubectl lifeguard doctor"})
 }
 
-// Remaining says what remains and the harm, and advises nothing.
-func (v *Verdict) Remaining(reader Reader) []text.Advice { return v.describe(reader, false) }
-
-// Explain says what remains, the harm and the next commands.
-func (v *Verdict) Explain(reader Reader) []text.Advice {
-	lines := v.describe(reader, len(v.Successors) == 0)
-	if v.Has(model.Present) {
-		lines = slices.Concat(lines, v.keepAdvice(), v.Advice)
-	}
-	if value := v.Override.Value; value != "" && model.AcceptedBy(value) == 0 {
-		lines = append(lines, text.Advice{Text: fmt.Sprintf("%s=%s was ignored: it takes true or erase.", names.AllowDelete, text.Clip(value, 20))})
-	}
-	if v.Failure != CannotPass {
-		lines = append(lines, v.overrideAdvice()...)
-	}
-	return append(lines, v.Unprotectable...)
-}
-
-func (v *Verdict) describe(reader Reader, adviseDeletion bool) []text.Advice {
+// Remaining says what remains, the harm and what goes along. It advises nothing.
+func (v *Verdict) Remaining(reader Reader) []text.Advice {
 	var lines []text.Advice
-	if v.Failure != NoFailure {
-		lines = append(lines, text.Advice{Text: "Its dependents are unknown: " + text.Clip(v.cause.Reason, longestCause)})
+	switch cause := text.Clip(v.cause.Reason, longestCause); v.Failure {
+	case NoFailure:
+	case StillSaving:
+		lines = append(lines, text.Advice{Text: "Its objects are still being saved. That goes on, so try again in a minute."})
+	case CannotSave:
+		lines = append(lines, text.Advice{Text: "Its objects could not be saved: " + cause})
+	default:
+		lines = append(lines, text.Advice{Text: "Its dependents are unknown: " + cause})
 	}
 	shown, others := v.Shown()
 	for _, finding := range shown {
 		if finding.Fact().State == model.Unobserved {
 			lines = append(lines, text.Advice{Text: finding.describeFailure(reader)})
-			continue
-		}
-		visible := finding.visibleTo(reader)
-		lines = append(lines, finding.describe(visible)...)
-		if adviseDeletion {
-			lines = append(lines, deletionAdvice(finding.CRD, visible, reader)...)
+		} else {
+			lines = append(lines, finding.describe(reader)...)
 		}
 	}
 	if others > 0 {
@@ -153,27 +126,43 @@ func (f *Finding) visibleTo(reader Reader) []Dependent {
 	return slices.DeleteFunc(first, func(d Dependent) bool { return !reader.ListsIn.Has(Listing{CRD: f.CRD.Name, Namespace: d.Namespace}) })
 }
 
-func (f *Finding) describe(visible []Dependent) []text.Advice {
-	if len(visible) == 0 {
-		return []text.Advice{{Text: fmt.Sprintf("%s objects that you may not list would be %s.", f.CRD.Kind, f.Harm())}}
-	}
-	var listed, withClaims []string
+func (f *Finding) describe(reader Reader) []text.Advice {
+	visible := f.visibleTo(reader)
+	var listed []string
 	for _, dependent := range visible {
-		name := text.Name(dependent.Namespace, dependent.Name)
-		listed = append(listed, name)
-		if dependent.OwnsClaim {
-			withClaims = append(withClaims, name)
-		}
+		listed = append(listed, text.Name(dependent.Namespace, dependent.Name))
 	}
 	count := text.Count(len(visible), f.CRD.Kind+" object")
 	if f.More || len(visible) < len(f.Dependents) {
 		count = "At least " + count
 	}
-	lines := []text.Advice{{Text: fmt.Sprintf("%s would be %s: %s", count, f.Harm(), text.Few(listed))}}
-	if len(withClaims) > 0 {
-		lines = append(lines, text.Advice{Text: "Volume claims would be deleted with " + text.Few(withClaims), Optional: true})
+	line := fmt.Sprintf("%s would be %s: %s", count, f.Harm(), text.Few(listed))
+	if len(visible) == 0 {
+		line = fmt.Sprintf("%s objects that you may not list would be %s.", f.CRD.Kind, f.Harm())
 	}
-	return lines
+	if len(f.Along) == 0 {
+		return []text.Advice{{Text: line}}
+	}
+	return []text.Advice{{Text: line}, {Text: "And with them " + f.describeAlong(reader) + "."}}
+}
+
+// describeAlong counts by kind, and names only what the reader may list.
+func (f *Finding) describeAlong(reader Reader) string {
+	byKind := map[string][]string{}
+	visible := map[string]bool{}
+	for _, ref := range f.Along {
+		byKind[ref.Kind] = append(byKind[ref.Kind], text.Name(ref.Namespace, ref.Name))
+		visible[ref.Kind] = reader.ListsAll.Has(ref.GuessResource().String())
+	}
+	var parts []string
+	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
+		if visible[kind] {
+			parts = append(parts, fmt.Sprintf("%s (%s)", text.Count(len(byKind[kind]), kind), text.Few(byKind[kind])))
+		} else {
+			parts = append(parts, kind+"s")
+		}
+	}
+	return text.And(parts)
 }
 
 func (f *Finding) describeFailure(reader Reader) string {

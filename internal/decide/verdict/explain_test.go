@@ -15,11 +15,14 @@ import (
 )
 
 const (
-	orDrain   = "Or: drain"
-	toErase   = "To go ahead and accept the harm: kubectl annotate --overwrite secret/record crd-lifeguard.io/allow-delete=erase -n system"
-	toStrand  = "To go ahead and accept the harm: kubectl annotate --overwrite secret/record crd-lifeguard.io/allow-delete=true -n system"
-	oneErased = "1 Widget object would be erased: shop/w"
-	deleteOne = "Delete first: kubectl delete widgets.example.com w -n shop"
+	annotateRecord = "kubectl annotate --overwrite secret/record crd-lifeguard.io/allow-delete="
+	orDrain        = "To save and delete them all, which may destroy what they stand for: kubectl lifeguard drain r"
+	toErase        = "To erase them, after a snapshot: " + annotateRecord + "erase -n system"
+	toStrand       = "To remove only the operator, and keep the objects: " + annotateRecord + "true -n system"
+	toBackUp       = "To save the objects in a file, without any volume's data: kubectl lifeguard backup r"
+	toLose         = "To erase them with no promise of an undo, volume claims included: " + annotateRecord + "erase-unsaved -n system"
+	oneErased      = "1 Widget object would be erased: shop/w"
+	deleteOne      = "Delete first: kubectl delete widgets.example.com w -n shop"
 )
 
 var (
@@ -44,6 +47,10 @@ func TestExplanations(t *testing.T) {
 		report.claim = claim
 		return report
 	}
+	hookRuns := func(change *model.Change) {
+		sample.OperatorGoes(change)
+		change.PreDeleteHookRuns = true
+	}
 	failing := erasing()
 	failing.listFails = true
 	for name, tc := range map[string]struct {
@@ -65,10 +72,17 @@ func TestExplanations(t *testing.T) {
 			oneErased, "Delete its owner first: kubectl delete all.a.example/parent -n shop", orDrain, toErase,
 		}},
 		"a volume claim": {withClaim(model.Found("shop/data")), admin, []string{
-			oneErased, "Volume claims would be deleted with shop/w", "Delete its owner first: kubectl delete pod/parent -n shop", orDrain, toErase,
+			oneErased, "Delete its owner first: kubectl delete pod/parent -n shop", orDrain, toBackUp, toLose,
+		}},
+		"Helm, which can keep the CRD": {situation{change: sample.Change(sample.CRDGoes), helm: true, objects: []model.Object{w}}, admin, []string{
+			oneErased, toStrand, deleteOne, orDrain, toErase,
+		}},
+		"that, with a hook": {situation{change: sample.Change(sample.CRDGoes, hookRuns), helm: true, override: "true", objects: []model.Object{w}}, admin, []string{
+			oneErased, "A pre-delete hook may delete the objects. To keep them, skip it.", deleteOne, orDrain, toErase,
 		}},
 		"a wrong override": {situation{change: sample.Change(sample.ServiceGoes), objects: []model.Object{w}, override: "yes"}, admin, []string{
-			"1 Widget object would be unreadable: shop/w", deleteOne, orDrain, "crd-lifeguard.io/allow-delete=yes was ignored: it takes true or erase.", toStrand,
+			"1 Widget object would be unreadable: shop/w", "crd-lifeguard.io/allow-delete=yes was ignored: it takes true, erase or erase-unsaved.",
+			toStrand, deleteOne, orDrain,
 		}},
 	} {
 		if diff := gocmp.Diff(tc.want, text.Lines(tc.situation.judge().Explain(tc.reader))); diff != "" {
@@ -80,7 +94,7 @@ func TestExplanations(t *testing.T) {
 func TestNoDeletionIsAdvisedOfASuccessorsDependents(t *testing.T) {
 	v := erasing(sample.Widget("w")).judge()
 	v.Successors = []model.Owner{sample.Other}
-	if diff := gocmp.Diff([]string{oneErased, orDrain, toErase}, text.Lines(v.Explain(admin))); diff != "" {
+	if diff := gocmp.Diff([]string{oneErased, toErase}, text.Lines(v.Explain(admin))); diff != "" {
 		t.Error(diff)
 	}
 	if diff := gocmp.Diff([]string{oneErased}, text.Lines(v.Remaining(admin))); diff != "" {
@@ -107,7 +121,7 @@ func TestALongExplanationIsCut(t *testing.T) {
 	v.Findings = slices.Repeat(v.Findings, 6)
 	lines := text.Lines(v.Explain(admin))
 	// Four kinds, each with its count and two commands.
-	if diff := gocmp.Diff([]string{"The same goes for 2 more kinds.", orDrain, toErase}, lines[4*3:]); diff != "" {
+	if diff := gocmp.Diff([]string{"The same goes for 2 more kinds.", orDrain, toErase}, slices.Delete(lines[4:], 1, 1+4*2)); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -126,13 +140,37 @@ func TestSummariesNameNoObject(t *testing.T) {
 
 func TestObjectsThatLoseOnlyTheirOperatorAreWarnedOf(t *testing.T) {
 	s := situation{change: sample.Change(sample.OperatorGoes)}
-	if got := s.judge().Notes(); got != nil {
+	if got := s.judge().Notes(admin); got != nil {
 		t.Errorf("without objects: %v", got)
 	}
 	s.objects = []model.Object{sample.Widget("w")}
-	want := []string{"Widget objects stay, readable and deletable, but no longer have this operator."}
-	if diff := gocmp.Diff(want, text.Lines(s.judge().Notes())); diff != "" {
-		t.Error(diff)
+	for count, reader := range map[string]verdict.Reader{"1 Widget object": admin, "Widget objects": stranger} {
+		want := []string{count + " would be left without their operator. They stay readable and deletable."}
+		if diff := gocmp.Diff(want, text.Lines(s.judge().Notes(reader))); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
+
+func TestWhatGoesAlongIsNamedToWhoMayListIt(t *testing.T) {
+	v := erasing(sample.Widget("w")).judge()
+	v.Findings[0].Along = []model.ObjectRef{{GroupKind: model.ClaimKind, Namespace: "shop", Name: "data"}, sample.Operator().Ref()}
+	reader := verdict.Reader{ListsAll: sets.New(v.AlongResources()[0].String())}
+	if got := v.Remaining(reader)[1].Text; got != "And with them Deployments and 1 PersistentVolumeClaim (shop/data)." {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAFailedSaveOffersABackup(t *testing.T) {
+	for failure, want := range map[verdict.Failure][]string{
+		verdict.CannotSave:  {"Its objects could not be saved: no room", toBackUp, toLose},
+		verdict.StillSaving: {"Its objects are still being saved. That goes on, so try again in a minute."},
+	} {
+		v := situation{change: sample.Change(sample.CRDGoes), override: "erase"}.judge()
+		v.Fail(failure, model.Fact{Reason: "no room"})
+		if diff := gocmp.Diff(want, text.Lines(v.Explain(admin))); diff != "" || !v.Refused() {
+			t.Errorf("refused: %t\n%s", v.Refused(), diff)
+		}
 	}
 }
 
@@ -143,17 +181,11 @@ func TestAdviceForOtherRemovers(t *testing.T) {
 	v.KeepCRDs = "keep=yes"
 	v.Override.OnCRDs = true
 	want := []string{
-		oneErased, "Remove Kustomization flux/apps", "To keep the CRDs and their objects: " + annotate + "keep=yes", orDrain,
-		"To go ahead and erase them: " + annotate + "crd-lifeguard.io/allow-delete=erase",
+		oneErased, "To keep the CRDs and their objects: " + annotate + "keep=yes", "Remove Kustomization flux/apps", orDrain,
+		"To erase them, after a snapshot: " + annotate + "crd-lifeguard.io/allow-delete=erase",
 	}
 	if diff := gocmp.Diff(want, text.Lines(v.Explain(admin))); diff != "" {
 		t.Error(diff)
-	}
-
-	// A CRD that stays cannot take the override.
-	v.Findings = append(v.Findings, situation{change: sample.Change(sample.ServiceGoes), objects: []model.Object{sample.Widget("w")}}.judge().Findings...)
-	if lines := text.Lines(v.Explain(admin)); lines[len(lines)-1] != toStrand || len(v.Endangered()) != 2 {
-		t.Errorf("got %q", lines)
 	}
 }
 
@@ -170,7 +202,7 @@ func TestAnAllowedRemovalNamesTheWebhooksThatItLeaves(t *testing.T) {
 	v := erasing().judge()
 	v.Leftovers = []model.Node{{ObjectRef: model.ObjectRef{GroupKind: schema.GroupKind{Kind: "MutatingWebhookConfiguration"}, Name: "a b"}}}
 	want := []string{"MutatingWebhookConfiguration a b stays, and will refuse requests without its Service. Delete it afterwards: kubectl delete 'mutatingwebhookconfiguration/a b'"}
-	if diff := gocmp.Diff(want, text.Lines(v.Notes())); diff != "" {
+	if diff := gocmp.Diff(want, text.Lines(v.Notes(admin))); diff != "" {
 		t.Error(diff)
 	}
 }

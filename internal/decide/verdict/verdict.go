@@ -5,6 +5,8 @@ package verdict
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
@@ -21,6 +23,9 @@ const (
 	UnreadableSource
 	// CannotPass means that the removal could not be allowed whole. No override helps with that.
 	CannotPass
+	// CannotSave means that dependents would be erased unsaved, and StillSaving that they are not saved yet.
+	CannotSave
+	StillSaving
 )
 
 // Verdict is the answer to one removal.
@@ -31,6 +36,7 @@ type Verdict struct {
 	Overridden bool
 	// Leftovers are the webhook configurations that an allowed removal leaves failing closed.
 	Leftovers []model.Node
+	Snapshot  Snapshot
 
 	Failure Failure
 	cause   model.Fact
@@ -40,8 +46,18 @@ type Verdict struct {
 func New(removal model.Removal, affected []impact.AffectedCRD) *Verdict {
 	v := &Verdict{Removal: removal}
 	for _, crd := range affected {
-		finding := &Finding{AffectedCRD: crd, accepted: v.accepted(), preDeleteHookRuns: removal.PreDeleteHookRuns}
-		finding.accepted |= model.AcceptedBy(crd.AllowDelete)
+		finding := &Finding{
+			AffectedCRD: crd,
+			accepted:    v.accepted() | model.AcceptedBy(crd.AllowDelete),
+			keepable:    crd.Goes && removal.SparesCRDs && removal.ByName.Has(crd.CRD.Node().ObjectRef),
+			hookExcuses: removal.PreDeleteHookRuns || removal.HookUnknown,
+			hookRuns:    removal.PreDeleteHookRuns,
+		}
+		finding.neverErases = removal.Override.Value == model.OverrideStrand && !finding.accepted.Has(model.Erased)
+		if finding.keepable && finding.neverErases {
+			finding.Goes = false
+			finding.Kept = true
+		}
 		if model.AcceptedBy(removal.Override.Value) != 0 || finding.accepted != v.accepted() {
 			v.Overridden = true
 		}
@@ -68,6 +84,17 @@ func (v *Verdict) Fail(failure Failure, cause model.Fact) {
 }
 
 func (v *Verdict) accepted() model.Harm { return v.Accepted | model.AcceptedBy(v.Override.Value) }
+
+// KeptUIDs are the CRDs that stay while they have objects, although the remover deletes them.
+func (v *Verdict) KeptUIDs() []types.UID {
+	var kept []types.UID
+	for _, finding := range v.Findings {
+		if finding.Kept {
+			kept = append(kept, finding.CRD.UID)
+		}
+	}
+	return kept
+}
 
 // Harmful reports whether there are dependents, or might be.
 func (v *Verdict) Harmful() bool { return v.Has(model.Present) || v.Has(model.Unobserved) }

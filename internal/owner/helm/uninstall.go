@@ -27,7 +27,14 @@ func UninstallCommand(release model.Owner) string {
 
 // BareRemoval is the uninstall of a release of which nothing is known to go.
 func BareRemoval(before Stored, release model.Owner) model.Removal {
-	return model.Removal{Change: model.NewChange(release), Action: "uninstall " + release.Title(), Override: before.Override()}
+	return model.Removal{
+		Change:     model.NewChange(release),
+		Action:     "uninstall " + release.Title(),
+		Override:   before.Override(),
+		Target:     model.Target{Argument: release.Name, Namespace: release.Namespace},
+		SparesCRDs: true,
+		SkipHooks:  "also uninstall with --no-hooks",
+	}
 }
 
 // Removal says what the attempt removes. nodes are the live objects among those of its manifest. Helm
@@ -46,6 +53,9 @@ func (u Uninstall) Removal(nodes []model.Node) model.Removal {
 		}
 	}
 	removal.Subject = Subject(nodes)
+	if removal.Subject.Marks.Main().Exists() {
+		removal.SkipHooks = "also set uninstall.disableHooks on the HelmRelease"
+	}
 	removal.Successors = model.Distinct(removal.Successors)
 	removal.Accepted = u.accepted(len(removal.Workloads) > 0)
 	removal.Advice = u.advice(removal.Successors)
@@ -76,11 +86,10 @@ func (u Uninstall) accepted(hasWorkloads bool) model.Harm {
 	return 0
 }
 
-// advice is the way on. The dependents of a release that was taken over are its successor's, and stay.
+// advice is for a takeover. The dependents of a release that was taken over are its successor's, and stay.
 func (u Uninstall) advice(successors []model.Owner) []text.Advice {
 	if len(successors) == 0 {
-		drain := text.In(u.Record.Namespace, "kubectl", "lifeguard", "drain", u.Record.Name)
-		return []text.Advice{{Text: "To save and delete them all", Command: drain}}
+		return nil
 	}
 	return []text.Advice{
 		{Text: "Release " + successors[0].String() + " has taken over objects of this release, and Helm would delete them all the same."},

@@ -1,0 +1,98 @@
+package backup
+
+import (
+	"cmp"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+)
+
+var now = time.Date(2027, 1, 2, 0, 0, 0, 0, time.UTC)
+
+func stored(name string, age time.Duration, partial bool) part {
+	return part{operation: Operation{Name: name, Partial: partial}, crd: "widgets", objects: 1, position: position{Bytes: 10, Written: now.Add(-age)}}
+}
+
+func TestWhichSnapshotsMakeRoom(t *testing.T) {
+	entries := entriesOf([]part{stored("young", time.Hour, false), stored("old", 2*youngest, true), stored("oldest", 3*youngest, false), stored("young-partial", 0, true)})
+	for name, tc := range map[string]struct {
+		operation         Operation
+		room, partialRoom int64
+		want              string
+	}{
+		"there is room":                {Operation{}, 40, 0, ""},
+		"the oldest goes first":        {Operation{}, 39, 0, "oldest"},
+		"then the next":                {Operation{}, 20, 0, "oldest old"},
+		"none under a day old":         {Operation{}, 19, 0, "full"},
+		"never the operation's own":    {Operation{Name: "oldest"}, 39, 0, "old"},
+		"a partial one, in its half":   {Operation{Partial: true}, 40, 19, "old"},
+		"that half is full of the new": {Operation{Partial: true}, 40, 9, "full"},
+	} {
+		evicted, err := toEvict(entries, tc.operation, tc.room, tc.partialRoom, now)
+		var got []string
+		for _, entry := range evicted {
+			got = append(got, entry.Name)
+		}
+		if err != nil {
+			got = append(got, "full")
+		}
+		if strings.Join(got, " ") != tc.want {
+			t.Errorf("%s: got %q", name, got)
+		}
+	}
+}
+
+func TestASnapshotIsWholeOnlyWithEveryPartOfEachSeries(t *testing.T) {
+	first, last, definitions := stored("a", 0, false), stored("a", 0, false), stored("a", 0, false)
+	first.Series, last.Series, last.End = "s", "s", &seriesEnd{Parts: 2}
+	definitions.crd = ""
+	for _, tc := range []struct {
+		parts      []part
+		objects    int
+		incomplete bool
+	}{{[]part{definitions, first, last}, 2, false}, {[]part{definitions, first}, 1, true}, {[]part{last}, 1, true}} {
+		if got := entriesOf(tc.parts); len(got) != 1 || got[0].Objects != tc.objects || got[0].Incomplete != tc.incomplete {
+			t.Errorf("%d parts give %+v", len(tc.parts), got)
+		}
+	}
+}
+
+func TestWhatAnEarlierSeriesCovers(t *testing.T) {
+	whole := seriesEnd{CRD: "a", Whole: true, Removal: "uninstall"}
+	partial := seriesEnd{CRD: "a", Removal: "delete namespace x"}
+	for name, tc := range map[string]struct {
+		earlier, wanted seriesEnd
+		want            bool
+	}{
+		"a whole CRD has any part":  {whole, partial, true},
+		"not that of a new CRD":     {whole, seriesEnd{CRD: "b", Whole: true}, false},
+		"a part is not the whole":   {partial, seriesEnd{CRD: "a", Whole: true, Removal: partial.Removal}, false},
+		"the same removal again":    {partial, partial, true},
+		"another removal of a part": {partial, seriesEnd{CRD: "a", Removal: "delete namespace y"}, false},
+	} {
+		if got := tc.earlier.covers(tc.wanted); got != tc.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestAFileThatWasNotClosedPromisesTooMuch(t *testing.T) {
+	t.Chdir(t.TempDir())
+	file, err := Create("test")
+	if err != nil {
+		t.Fatal(err)
+	}
+	promised := func() int {
+		data, _ := os.ReadFile(file.Name())
+		count, _, _ := Promised(data)
+		return count
+	}
+	err = file.Add(&objects.Object{Object: map[string]any{"large": strings.Repeat("x", 10_000)}})
+	before := promised()
+	if err := cmp.Or(err, file.Close(nil)); err != nil || before != unfinished || promised() != 1 {
+		t.Errorf("it promised %d, and then %d: %v", before, promised(), err)
+	}
+}

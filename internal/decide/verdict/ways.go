@@ -1,0 +1,112 @@
+package verdict
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+)
+
+// Explain says what would be lost, and then gives the ways on, the least destructive first.
+func (v *Verdict) Explain(reader Reader) []text.Advice {
+	lines := v.Remaining(reader)
+	if value := v.Override.Value; value != "" && model.AcceptedBy(value) == 0 {
+		lines = append(lines, text.Advice{Text: fmt.Sprintf("%s=%s was ignored: it takes true, erase or erase-unsaved.", names.AllowDelete, text.Clip(value, 20))})
+	}
+	if v.Failure != CannotPass && v.Failure != StillSaving {
+		lines = slices.Concat(lines, v.waysToKeep(), v.waysToDelete(reader), v.waysToErase())
+	}
+	return append(lines, v.Unprotectable...)
+}
+
+// waysToKeep leave the objects where they are.
+func (v *Verdict) waysToKeep() []text.Advice {
+	var lines []text.Advice
+	if v.Has(model.Present) {
+		lines = append(lines, v.Advice...)
+	}
+	if command := v.annotateCRDs(v.KeepCRDs); v.KeepCRDs != "" && command != "" {
+		lines = append(lines, text.Advice{Text: "To keep the CRDs and their objects", Command: command})
+	}
+	cannotStay := func(f *Finding) bool { return !f.canStay() }
+	if v.Failure != NoFailure || v.Override.Object == "" || slices.ContainsFunc(v.open(), cannotStay) {
+		return lines
+	}
+	if v.Override.Value != model.OverrideStrand && (!v.PreDeleteHookRuns || v.SkipHooks != "") {
+		lines = append(lines, text.Advice{Text: "To remove only the operator, and keep the objects", Command: v.annotate(model.OverrideStrand)})
+	}
+	if v.PreDeleteHookRuns && v.SkipHooks != "" {
+		lines = append(lines, text.Advice{Text: "A pre-delete hook may delete the objects. To keep them, " + v.SkipHooks + "."})
+	}
+	return lines
+}
+
+// waysToDelete have the operator clean up after the objects.
+func (v *Verdict) waysToDelete(reader Reader) []text.Advice {
+	if !v.Has(model.Present) || len(v.Successors) > 0 {
+		return nil
+	}
+	var lines []text.Advice
+	shown, _ := v.Shown()
+	for _, finding := range shown {
+		lines = append(lines, deletionAdvice(finding.CRD, finding.visibleTo(reader), reader)...)
+	}
+	if v.Target.Argument != "" {
+		lines = append(lines, text.Advice{Text: "To save and delete them all, which may destroy what they stand for", Command: v.Target.Command("drain")})
+	}
+	return lines
+}
+
+// waysToErase give the least override that lets the objects go.
+func (v *Verdict) waysToErase() []text.Advice {
+	harm := v.Harm()
+	erasesAnyway := slices.ContainsFunc(v.open(), func(f *Finding) bool { return !f.canStay() })
+	if !harm.Has(model.Erased) && !erasesAnyway && !v.PreDeleteHookRuns {
+		return nil
+	}
+	harm |= model.Erased
+	command := v.annotate(harm.Override())
+	if onCRDs := v.annotateCRDs(names.AllowDelete + "=" + harm.Override()); v.Override.OnCRDs && onCRDs != "" {
+		command = onCRDs
+	}
+	switch {
+	case command == "":
+		return nil
+	case !harm.Has(model.Unsaved):
+		return []text.Advice{{Text: "To erase them, after a snapshot", Command: command}}
+	}
+	var lines []text.Advice
+	if v.Target.Argument != "" {
+		lines = append(lines, text.Advice{Text: "To save the objects in a file, without any volume's data", Command: v.Target.Command("backup")})
+	}
+	return append(lines, text.Advice{Text: "To erase them with no promise of an undo, volume claims included", Command: command})
+}
+
+// annotate is the command that sets the override. It is empty if only the CRDs can take one.
+func (v *Verdict) annotate(value string) string {
+	if v.Override.Object == "" {
+		return ""
+	}
+	return text.In(v.Override.Namespace, "kubectl", "annotate", "--overwrite", v.Override.Object, names.AllowDelete+"="+value)
+}
+
+// annotateCRDs is the command that annotates the CRDs which go and stand in the way. It is empty if
+// there are none.
+func (v *Verdict) annotateCRDs(annotation string) string {
+	standing := v.open()
+	if v.Failure == CannotSave {
+		standing = v.Findings
+	}
+	var crds []string
+	for _, finding := range standing {
+		if finding.Goes {
+			crds = append(crds, finding.CRD.Node().Argument())
+		}
+	}
+	if len(crds) == 0 {
+		return ""
+	}
+	return text.Command(slices.Concat([]string{"kubectl", "annotate", "--overwrite"}, crds, []string{annotation})...)
+}
