@@ -35,11 +35,30 @@ type run struct {
 type survey struct {
 	Item
 	resource schema.GroupVersionResource
-	// since is the newest resourceVersion in an earlier series, and end is for the new ones.
-	since string
+	// since is the resourceVersion up to which earlier series have the objects of each need, and end is
+	// for the new ones.
+	since map[model.Need]string
 	end   seriesEnd
 	// unsaved counts the objects since then, by their need.
 	unsaved map[model.Need]int
+}
+
+func newSurvey(item Item, removal string) *survey {
+	return &survey{
+		Item: item, since: map[model.Need]string{}, unsaved: map[model.Need]int{},
+		end: seriesEnd{CRD: item.CRD.UID, Whole: item.Whole, Removal: removal},
+	}
+}
+
+// isResumed reports whether an earlier series has some of the objects.
+func (s *survey) isResumed() bool { return len(s.since) > 0 }
+
+// follow notes what an earlier series has.
+func (s *survey) follow(earlier *seriesEnd) {
+	s.since[model.MustBeSaved] = earlier.Newest
+	if !earlier.OnlyRequired {
+		s.since[model.SavedIfItFits] = earlier.Newest
+	}
 }
 
 func (r *run) progress() Result {
@@ -88,7 +107,7 @@ func (r *run) surveyAll(ctx context.Context) (surveys []*survey, failed, missed 
 	r.Name = NewName(rand.Text())
 	reason := r.Reason
 	for _, item := range r.Items {
-		s := &survey{Item: item, unsaved: map[model.Need]int{}, end: seriesEnd{CRD: item.CRD.UID, Whole: item.Whole, Removal: reason}}
+		s := newSurvey(item, reason)
 		r.resume(entries, s)
 		switch err := cmp.Or(listErr, s.take(ctx, r.store.Clients)); {
 		case err == nil:
@@ -111,10 +130,10 @@ func (r *run) resume(entries []Entry, s *survey) {
 		}
 		for _, p := range entry.parts {
 			if p.End != nil && p.End.covers(s.end) && entry.end(p.Series) != nil {
-				s.since = p.End.Newest
+				s.follow(p.End)
 			}
 		}
-		if s.since != "" {
+		if s.isResumed() {
 			r.Operation = entry.Operation
 			r.report(func(result *Result) { result.Name, result.Objects = entry.Name, entry.Objects })
 			return
@@ -134,15 +153,16 @@ func isNewer(version, than string) bool {
 
 // need is an object's, or none if an earlier series has it.
 func (s *survey) need(object metav1.Object) model.Need {
-	if !isNewer(object.GetResourceVersion(), s.since) {
+	need := s.Need(object)
+	if !isNewer(object.GetResourceVersion(), s.since[need]) {
 		return model.NotSaved
 	}
-	return s.Need(object)
+	return need
 }
 
 // take lists the metadata, in a version in which all objects can be read.
 func (s *survey) take(ctx context.Context, clients *kube.Clients) error {
-	s.end.Newest = s.since
+	s.end.Newest = s.since[model.MustBeSaved]
 	err := kube.InAnyVersion(s.CRD, func(resource schema.GroupVersionResource) error {
 		s.resource = resource
 		clear(s.unsaved)
@@ -183,7 +203,7 @@ func (r *run) saveAll(ctx context.Context, s *survey, need model.Need) (written 
 		return nil, nil
 	}
 	// The definitions of a resumed snapshot are there already, and must survive a failure.
-	if s.since == "" && !r.defined.Has(s.CRD.Name) {
+	if !s.isResumed() && !r.defined.Has(s.CRD.Name) {
 		written, err = r.store.putDefinitions(ctx, r.Operation, s.CRD.Name, r.Namespaces)
 		if err != nil {
 			return written, err
@@ -193,7 +213,9 @@ func (r *run) saveAll(ctx context.Context, s *survey, need model.Need) (written 
 	out := &series{store: r.store, next: part{operation: r.Operation, crd: s.CRD.Name, position: position{Series: rand.Text()}}}
 	count, err := s.each(ctx, r.store.Clients, need, func(batch []*objects.Object) error { return out.add(ctx, batch) })
 	if err == nil {
-		err = out.finish(ctx, s.end)
+		end := s.end
+		end.OnlyRequired = need == model.MustBeSaved && s.unsaved[model.SavedIfItFits] > 0
+		err = out.finish(ctx, end)
 	}
 	if err == nil {
 		r.report(func(result *Result) { result.Name, result.Objects = r.Name, result.Objects+count })

@@ -74,6 +74,8 @@ type seriesEnd struct {
 	// Whole means that it has all objects of the CRD. Otherwise it has those that the Removal takes.
 	Whole   bool   `json:"whole,omitempty"`
 	Removal string `json:"removal"`
+	// OnlyRequired means that it leaves the own and derived objects to another series, which may fail.
+	OnlyRequired bool `json:"onlyRequired,omitempty"`
 	// Newest is the highest resourceVersion that it has seen. An object with a higher one is not in it.
 	Newest string `json:"newest"`
 }

@@ -7,7 +7,10 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
 var now = time.Date(2027, 1, 2, 0, 0, 0, 0, time.UTC)
@@ -75,6 +78,25 @@ func TestWhatAnEarlierSeriesCovers(t *testing.T) {
 	} {
 		if got := tc.earlier.covers(tc.wanted); got != tc.want {
 			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestARetrySavesWhatNoEarlierSeriesHas(t *testing.T) {
+	for name, tc := range map[string]struct {
+		earlier    seriesEnd
+		version    string
+		need, want model.Need
+	}{
+		"a saved dependent":            {seriesEnd{Newest: "10", OnlyRequired: true}, "9", model.MustBeSaved, model.NotSaved},
+		"one that has changed since":   {seriesEnd{Newest: "10"}, "11", model.MustBeSaved, model.MustBeSaved},
+		"a saved report":               {seriesEnd{Newest: "10"}, "9", model.SavedIfItFits, model.NotSaved},
+		"a report whose series failed": {seriesEnd{Newest: "10", OnlyRequired: true}, "9", model.SavedIfItFits, model.SavedIfItFits},
+	} {
+		s := newSurvey(Item{CRD: &model.CRD{}, Need: func(metav1.Object) model.Need { return tc.need }}, "uninstall")
+		s.follow(&tc.earlier)
+		if got := s.need(&metav1.ObjectMeta{ResourceVersion: tc.version}); got != tc.want {
+			t.Errorf("%s: got %v, want %v", name, got, tc.want)
 		}
 	}
 }
