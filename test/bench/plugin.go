@@ -37,25 +37,26 @@ func plugin(c *harness.Cluster) {
 	result := func(age time.Duration) any {
 		return map[string]any{"properties": map[string]any{"process": "background scan"}, "timestamp": map[string]any{"seconds": time.Now().Add(-age).Unix()}}
 	}
+	const all = " %d, skipped 0, failed 0"
 	harness.Program(c, "kubectl-lifeguard")
-	fmt.Println("| objects | drain | restore | rescue | prune-reports |\n|---|---|---|---|---|")
+	fmt.Println("| objects | backup | drain | restore | rescue | prune-reports |\n|---|---|---|---|---|---|")
 	for _, count := range []int{1000, 10_000} {
 		dir := harness.TempDir(c)
 		name := fmt.Sprintf("size%d", count)
-		measure := func(args ...string) {
+		measure := func(says string, args ...string) {
 			var run harness.Result
-			took := timed(func() {
-				run = c.In(dir).Plugin(append(args, "--yes")...).OK(fmt.Sprintf(" %d, skipped 0, failed 0", count))
-			})
+			took := timed(func() { run = c.In(dir).Plugin(args...).OK(fmt.Sprintf(says, count)) })
 			fmt.Printf(" %v, %d MiB |", short(took), run.Usage.(*syscall.Rusage).Maxrss>>10)
 		}
 		fmt.Printf("| %d |", count)
 		installCRDs(c, name, harness.SchemalessCRD(name+".example", "widgets", "Widget"))
 		fill(c, name+".example", "widgets", "Widget", count, func(object *objects.Object) { object.Object["spec"] = spec })
-		measure("drain", name)
+		measure(" %d objects in", "backup", name)
+		measure(all, "drain", name, "--yes")
 		backups, err := filepath.Glob(filepath.Join(dir, "lifeguard-drain-*"))
 		harness.Check(c, err)
-		measure("restore", "-f", backups[0])
+		// The CRD is in the backup, and exists.
+		measure(" %d, skipped 1, failed 0", "restore", "-f", backups[0], "--yes")
 
 		stuck := "stuck." + name + ".example"
 		c.Apply(harness.SchemalessCRD(stuck, "widgets", "Widget"))
@@ -65,13 +66,13 @@ func plugin(c *harness.Cluster) {
 		})
 		harness.Check(c, c.Clients.Dynamic.Resource(c.CRD("widgets."+stuck).Readable()).Namespace("default").
 			DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-		measure("rescue", "widgets."+stuck)
+		measure(all, "rescue", "widgets."+stuck, "--yes")
 
 		fill(c, "wgpolicyk8s.io", "policyreports", "PolicyReport", count, func(object *objects.Object) {
 			object.SetLabels(map[string]string{"app.kubernetes.io/managed-by": "kyverno"})
 			object.Object["results"] = []any{result(0), result(0), result(0), result(72 * time.Hour)}
 		})
-		measure("prune-reports", "--older-than=24h")
+		measure(all, "prune-reports", "--older-than=24h", "--yes")
 		fmt.Println()
 	}
 }
