@@ -30,7 +30,7 @@ func (g *Guard) readHelmRequest(ctx context.Context, r *webhook.Request, action 
 		return nil, err
 	}
 	request := &helmRequest{
-		Request: holds.Request{Action: action, User: r.UserInfo.Username, Kind: r.Kind.Kind, Object: object},
+		Request: holds.Request{Action: action, User: r.UserInfo.Username, Group: r.Kind.Group, Kind: r.Kind.Kind, Object: object},
 		dryRun:  webhook.IsDryRun(r),
 	}
 	if g.Config.Mode == config.Warn {

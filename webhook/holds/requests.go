@@ -7,6 +7,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
@@ -27,6 +28,7 @@ const (
 type Request struct {
 	Action Action
 	User   string
+	Group  string
 	Kind   string
 	Object metav1.Object
 }
@@ -88,7 +90,7 @@ func (e *Entry) renew(now time.Time) {
 // refuseDelete reports whether the hold refuses a delete, and counts it.
 func (e *Entry) refuseDelete(r Request, now time.Time) bool {
 	for key, awaited := range e.Objects {
-		if !r.matches(key) {
+		if !r.matches(key) || !e.mayAwaitGroup(r.Group) {
 			continue
 		}
 		// If the API server finds after a refusal that its copy was stale, it asks again with a new one.
@@ -103,6 +105,13 @@ func (e *Entry) refuseDelete(r Request, now time.Time) bool {
 		}
 	}
 	return !e.Counted && helm.OwnerOf(r.Object).Is(e.Release)
+}
+
+// mayAwaitGroup tells apart kinds of one name in different API groups, which an objectKey does not. A hold
+// of the first release lists no resources.
+func (e *Entry) mayAwaitGroup(group string) bool {
+	inGroup := func(resource string) bool { return schema.ParseGroupResource(resource).Group == group }
+	return len(e.Resources) == 0 || slices.ContainsFunc(e.Resources, inGroup)
 }
 
 // refuseHook reports whether the hold refuses the creation of a hook, and counts it.

@@ -90,7 +90,7 @@ func deletion(o model.ObjectRef) Request {
 	if o == role {
 		meta.Namespace = ""
 	}
-	return Request{Action: DeleteObject, User: "alice", Kind: o.Kind, Object: meta}
+	return Request{Action: DeleteObject, User: "alice", Group: o.Group, Kind: o.Kind, Object: meta}
 }
 
 var purge = Request{Action: PurgeRecord, User: "alice", Object: &metav1.ObjectMeta{Namespace: "ns", Labels: map[string]string{helm.NameLabel: "r"}}}
@@ -225,6 +225,11 @@ func TestTransitions(t *testing.T) {
 			if data, _ := encode(w.all, nil, w.now); len(data[subject.Key()]) > 1000 {
 				w.t.Fatalf("it takes %d bytes", len(data[subject.Key()]))
 			}
+		},
+		"a kind of the same name in another group is not held": func(w *world) {
+			w.refuseUninstall(helm4, object("aws.example", "ProviderConfig", "default"))
+			w.send(deletion(object("gcp.example", "ProviderConfig", "default")), allowed)
+			w.send(deletion(object("aws.example", "ProviderConfig", "default")), refused)
 		},
 		"a pass replaces a hold, and counts only past the hooks": func(w *world) {
 			w.refuseUninstall(helm4, deployment)
