@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -211,14 +212,25 @@ func (r *run) saveAll(ctx context.Context, s *survey, need model.Need) (written 
 		r.defined.Insert(s.CRD.Name)
 	}
 	out := &series{store: r.store, next: part{operation: r.Operation, crd: s.CRD.Name, position: position{Series: rand.Text()}}}
-	count, err := s.each(ctx, r.store.Clients, need, func(batch []*objects.Object) error { return out.add(ctx, batch) })
+	end := s.end
+	earlier := sets.New[types.UID]()
+	if s.isResumed() {
+		earlier = r.store.savedUIDs(ctx, r.Name)
+	}
+	count, err := s.each(ctx, r.store.Clients, need, func(batch []*objects.Object) error {
+		for _, object := range batch {
+			if earlier.Has(object.GetUID()) {
+				end.Again++
+			}
+		}
+		return out.add(ctx, batch)
+	})
 	if err == nil {
-		end := s.end
 		end.OnlyRequired = need == model.MustBeSaved && s.unsaved[model.SavedIfItFits] > 0
 		err = out.finish(ctx, end)
 	}
 	if err == nil {
-		r.report(func(result *Result) { result.Name, result.Objects = r.Name, result.Objects+count })
+		r.report(func(result *Result) { result.Name, result.Objects = r.Name, result.Objects+count-end.Again })
 	}
 	return append(written, out.written...), err
 }

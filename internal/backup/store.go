@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"compress/gzip"
@@ -17,6 +18,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/yaml"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
@@ -74,6 +77,8 @@ type seriesEnd struct {
 	// Whole means that it has all objects of the CRD. Otherwise it has those that the Removal takes.
 	Whole   bool   `json:"whole,omitempty"`
 	Removal string `json:"removal"`
+	// Again counts its objects of which an earlier series has an older copy.
+	Again int `json:"again,omitempty"`
 	// OnlyRequired means that it leaves the own and derived objects to another series, which may fail.
 	OnlyRequired bool `json:"onlyRequired,omitempty"`
 	// Newest is the highest resourceVersion that it has seen. An object with a higher one is not in it.
@@ -154,6 +159,9 @@ func (e *Entry) add(p part) {
 		return
 	}
 	e.Objects += p.objects
+	if p.End != nil {
+		e.Objects -= p.End.Again
+	}
 	e.CRD = cmp.Or(e.CRD, p.crd)
 	if !slices.Contains(e.CRDs, p.crd) {
 		e.CRDs = append(e.CRDs, p.crd)
@@ -200,6 +208,22 @@ func (s Store) Each(ctx context.Context, name string, read func(io.Reader) error
 		}
 	}
 	return nil
+}
+
+// savedUIDs returns those of a snapshot's objects. They serve only to count, so a failed read just gives fewer.
+func (s Store) savedUIDs(ctx context.Context, name string) sets.Set[types.UID] {
+	uids := sets.New[types.UID]()
+	_ = s.Each(ctx, name, func(part io.Reader) error {
+		documents := yaml.NewYAMLReader(bufio.NewReader(part))
+		for document, err := documents.Read(); err == nil; document, err = documents.Read() {
+			var object metav1.PartialObjectMetadata
+			if json.Unmarshal(document, &object) == nil {
+				uids.Insert(object.UID)
+			}
+		}
+		return nil
+	})
+	return uids
 }
 
 // delete removes some parts. Already gone is success.

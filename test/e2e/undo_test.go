@@ -38,7 +38,9 @@ func TestAnErasureByMistakeIsUndoneWithOneCommand(t *testing.T) {
 		uninstall := p.Helm("uninstall").OK("Saved 1 object as snapshot-")
 		c.AwaitEvent("sh.helm.release.v1."+p.Name+".v1", "Overridden", "kubectl lifeguard restore snapshot-")
 		c.AwaitGone("crd", p.CRD)
-		c.Plugin("restore").OK("Before admin went on to uninstall release " + p.Namespace + "/" + p.Name)
+		c.Plugin("restore").OK("Before admin went on to uninstall release " + p.Namespace + "/" + p.Name).
+			// The policy was saved once more when its deletion began.
+			Omits("2 objects of " + p.CRD)
 
 		// The conversion webhook is still gone.
 		undo(c, uninstall).OK("Created 2")
