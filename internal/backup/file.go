@@ -56,14 +56,6 @@ func Manifest(object *objects.Object) ([]byte, error) {
 	}), nil
 }
 
-// Write writes a snapshot of the objects.
-func Write(w io.Writer, all []*objects.Object) error {
-	if err := writeHeader(w, len(all)); err != nil {
-		return err
-	}
-	return writeManifests(w, all)
-}
-
 func writeHeader(w io.Writer, count int) error {
 	_, err := fmt.Fprintf(w, headerText, format, count)
 	return err

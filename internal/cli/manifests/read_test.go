@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -35,12 +36,30 @@ func saved() *objects.Object {
 	}}
 }
 
+// written is the backup of one object, without the spaces that pad its header.
+func written(t *testing.T, object *objects.Object) string {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	file, err := backup.Create("test")
+	if err == nil {
+		err = file.Close(file.Add(object))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	data, err := os.ReadFile(file.Name())
+	if err != nil {
+		t.Fatal(err)
+	}
+	header, rest, _ := strings.Cut(string(data), "\n")
+	return strings.TrimRight(header, " ") + "\n" + rest
+}
+
 func TestTheFormat(t *testing.T) {
 	live := saved()
 	live.SetResourceVersion("7")
-	var file strings.Builder
-	if err := backup.Write(&file, []*objects.Object{live}); err != nil || file.String() != formatOne || live.GetResourceVersion() != "7" {
-		t.Errorf("got %v and\n%s", err, &file)
+	if file := written(t, live); file != formatOne || live.GetResourceVersion() != "7" {
+		t.Errorf("got\n%s", file)
 	}
 }
 
@@ -52,17 +71,14 @@ func utf16(s string) string {
 func TestASnapshotKeepsWhatYAMLAndKubectlWouldMisread(t *testing.T) {
 	object := saved()
 	object.Object["items"] = []any{"a\u007f\u0085\ufeffb"}
-	var file strings.Builder
-	if err := backup.Write(&file, []*objects.Object{object}); err != nil {
-		t.Fatal(err)
-	}
+	file := written(t, object)
 	var asYAML struct{ Items []string }
-	if err := yaml.Unmarshal([]byte(file.String()), &asYAML); err != nil || asYAML.Items[0] != "a\u007f\u0085\ufeffb" {
+	if err := yaml.Unmarshal([]byte(file), &asYAML); err != nil || asYAML.Items[0] != "a\u007f\u0085\ufeffb" {
 		t.Errorf("as YAML: %v, %q", err, asYAML.Items)
 	}
 	// Release 0.1.0 wrote these characters as they are.
-	released := strings.NewReplacer(`\u007f`, "\u007f", `\u0085`, "\u0085", `\ufeff`, "\ufeff").Replace(file.String())
-	for _, text := range []string{file.String(), released} {
+	released := strings.NewReplacer(`\u007f`, "\u007f", `\u0085`, "\u0085", `\ufeff`, "\ufeff").Replace(file)
+	for _, text := range []string{file, released} {
 		got, err := Read(strings.NewReader(text))
 		if diff := cmp.Diff([]*objects.Object{object}, got); err != nil || diff != "" {
 			t.Errorf("%v\n%s", err, diff)
