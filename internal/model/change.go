@@ -147,6 +147,21 @@ type Removal struct {
 	Unprotectable []text.Advice
 }
 
+// LostMarksOf reports whether a release's workloads, CRDs and owners all name another release, or none.
+func (c *Change) LostMarksOf(release Owner) bool {
+	lost := false
+	for _, node := range c.Nodes {
+		if !c.ByName.Has(node.ObjectRef) || node.GroupKind == ServiceKind || node.GroupKind == NamespaceKind {
+			continue
+		}
+		if node.Marks.Release().Is(release) {
+			return false
+		}
+		lost = true
+	}
+	return lost
+}
+
 // Target is an argument of the plugin's commands. It may be empty.
 type Target struct{ Argument, Namespace string }
 

@@ -3,6 +3,7 @@ package guard
 import (
 	"slices"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
@@ -13,16 +14,25 @@ import (
 // namespacedHookKinds are sure to reach the hooks webhook. Any other kind may be cluster-scoped.
 var namespacedHookKinds = []string{"Job", "Pod", "ConfigMap", "Secret", "ServiceAccount", "Role", "RoleBinding"}
 
-// expect is the hold for the requests that follow a write. others are the releases, beside its own,
-// that the manifest's objects name.
-func (g *Guard) expect(u *uninstall, others []model.Owner) holds.Entry {
+// namedReleases are those that the objects of a refused uninstall name. Its own is left out if it has lost
+// its operator's marks: it is then about to leave the registration, and the hold cannot rely on the webhook.
+func namedReleases(u *uninstall, v *verdict.Verdict) []model.Owner {
+	named := slices.Clone(v.Successors)
+	if !v.LostMarksOf(u.subject.Release) {
+		named = append(named, u.subject.Release)
+	}
+	return named
+}
+
+// expect is the hold for the requests that follow a write. named are the releases that its objects name.
+func (g *Guard) expect(u *uninstall, named ...model.Owner) holds.Entry {
 	if u.unreadable != nil {
 		return holds.ExpectAnything(u.subject)
 	}
 	registered, _ := g.Inventory.Guard.Get(names.Product)
 	return holds.Expect(holds.Write{
 		Subject: u.subject, Stored: u.after, Record: u.Record, Contents: u.Contents,
-		Registered: slices.DeleteFunc(append([]model.Owner{u.subject.Release}, others...), func(id model.Owner) bool {
+		Registered: slices.DeleteFunc(named, func(id model.Owner) bool {
 			return !registration.CoversObjectsOf(registered, id)
 		}),
 		ReachesWebhook: func(hook helm.Hook) bool {

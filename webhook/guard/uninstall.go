@@ -150,12 +150,12 @@ func (g *Guard) resumeTerms(ctx context.Context, u *uninstall) {
 // open places a pending hold, and turns it into a hold or a pass by the verdict.
 func (g *Guard) open(ctx context.Context, u *uninstall, giveVerdict func() *verdict.Verdict) webhook.Answer {
 	if g.followsRefusal(ctx, u) {
-		hold := g.expect(u, nil)
+		hold := g.expect(u, u.subject.Release)
 		refusal := webhook.Refuse(hold.Reason())
 		refusal.Warnings = g.hold(ctx, u, hold)
 		return refusal
 	}
-	passInUse := g.Holds.Begin(ctx, g.expect(u, nil), u.Before.Status() == helm.Uninstalling)
+	passInUse := g.Holds.Begin(ctx, g.expect(u, u.subject.Release), u.Before.Status() == helm.Uninstalling)
 	v := giveVerdict()
 	if passInUse {
 		return g.joinPass(ctx, u, v)
@@ -168,7 +168,7 @@ func (g *Guard) open(ctx context.Context, u *uninstall, giveVerdict func() *verd
 	}
 	var caveat []text.Advice
 	if v.Refused() {
-		caveat = g.hold(ctx, u, g.expect(u, v.Successors))
+		caveat = g.hold(ctx, u, g.expect(u, namedReleases(u, v)...))
 	}
 	answer := g.answer(ctx, u.request, byUninstall, v)
 	answer.Warnings = append(answer.Warnings, caveat...)

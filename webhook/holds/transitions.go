@@ -93,6 +93,10 @@ func (all Entries) hold(hold Entry, now time.Time) error {
 	placed.Phase = Held
 	placed.ObjectsInPolicy = placed.ObjectsInPolicy || hold.ObjectsInPolicy
 	placed.HooksInPolicy = placed.HooksInPolicy || hold.HooksInPolicy
+	if hold.Objects != nil {
+		// The verdict may have shown that the webhook cannot be relied on.
+		placed.Registered = sets.List(sets.New(placed.Registered...).Intersection(sets.New(hold.Registered...)))
+	}
 	all[hold.Key()] = placed
 	return nil
 }

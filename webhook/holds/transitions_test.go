@@ -259,6 +259,18 @@ func TestTransitions(t *testing.T) {
 	}
 }
 
+func TestAVerdictCanTakeAReleaseFromTheWebhookToThePolicy(t *testing.T) {
+	all := Entries{}
+	hold := Entry{Subject: subject, Writes: []string{"one"}, Objects: map[string]Awaited{"ns/ConfigMap/c": {Deletes: 1}}, Registered: []string{"ns/r"}}
+	if err := all.begin(hold, start); err != nil {
+		t.Fatal(err)
+	}
+	hold.Registered = nil
+	if err := all.hold(hold, start); err != nil || len(all[subject.Key()].Registered) > 0 {
+		t.Errorf("%v, %+v", err, all)
+	}
+}
+
 func TestNoNamespaceFillsTheStore(t *testing.T) {
 	all := Entries{}
 	place := func(namespace string, i int) error {
