@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [node, gitops, large]
+  build-tags: [node, gitops, slow]
 linters:
   default: standard
   enable:
@@ -71,6 +71,7 @@ linters:
             - &guard github.com/crd-lifeguard/crd-lifeguard/webhook/guard
             - &holds github.com/crd-lifeguard/crd-lifeguard/webhook/holds
             - &match github.com/crd-lifeguard/crd-lifeguard/webhook/match
+            - &inforce github.com/crd-lifeguard/crd-lifeguard/webhook/registration/inforce
             - &registration github.com/crd-lifeguard/crd-lifeguard/webhook/registration
         # No client, and no context.
         pure:
@@ -133,7 +134,7 @@ linters:
           list-mode: lax
           files: ["**/webhook/registration/**", "!$test"]
           deny: *module
-          allow: [*holds, *match, *adoption, *decide, *owner, *cluster, *kube, *model, *config, *metrics, *names]
+          allow: [*holds, *match, *adoption, *decide, *owner, *cluster, *inforce, *kube, *model, *config, *metrics, *names, *text, *version]
         conversion:
           list-mode: lax
           files: ["**/conversion/*.go", "!$test"]
@@ -193,7 +194,7 @@ linters:
           list-mode: lax
           files: ["**/internal/cli/**", "!$test"]
           deny: *module
-          allow: [github.com/crd-lifeguard/crd-lifeguard/internal/cli, *adoption, *view, *pipeline, *decide, *owner, *cluster, *backup, *kube, *model, *config, *names, *text, *version, *yamldoc]
+          allow: [github.com/crd-lifeguard/crd-lifeguard/internal/cli, *inforce, *adoption, *view, *pipeline, *decide, *owner, *cluster, *backup, *kube, *model, *config, *names, *text, *version, *yamldoc]
         leaves:
           list-mode: lax
           files: ["**/internal/{kube,model,config,names,text,version,metrics,httpbody,yamldoc}/**", "!$test"]

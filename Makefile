@@ -1,16 +1,18 @@
 VERSION ?= $(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
 GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo go tool -modfile=test/tools/lint/go.mod golangci-lint)
 FUZZTIME ?= 1m
+# The tests of whole refusals, which also run on the oldest Kubernetes.
+REFUSALS := Is(Refused)?Whole|TwoAPIServers|NoExpression|DeletingABundle|GuardThatIsOff
 
 # The image is built the same way, so every target shares one build cache.
 export CGO_ENABLED ?= 0
 export GOFLAGS += -trimpath
 export VERSION
 
-.PHONY: help build demo test lint test-large test-node test-gitops bench fuzz deploy deploy-kind dist
+.PHONY: help build demo test lint test-large test-race test-platforms test-node test-gitops bench fuzz deploy deploy-kind dist
 
 help: ## Print this help
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build the server and the plugin into bin/
 	go build -ldflags '-X $(shell go list -m)/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
@@ -25,11 +27,19 @@ test: ## Run the unit tests, and the end-to-end tests on a real API server
 	go test -count=1 -timeout=40m -parallel=4 ./...
 
 lint: ## Run go vet and golangci-lint on all code
-	go vet -tags=node,gitops,large ./...
+	go vet -tags=node,gitops,slow ./...
 	$(GOLANGCI_LINT) run
 
 test-large: ## Test large and many objects under the chart's memory limit (Linux)
-	go test -count=1 -timeout=40m -tags=large -run='^TestLarge' -v ./test/e2e
+	go test -count=1 -timeout=40m -tags=slow -run='^TestLarge' -v ./test/e2e
+
+test-race: ## Run the unit tests, and the server under random faults, with the race detector
+	CGO_ENABLED=1 go test -race $$(go list ./... | grep -v /test/)
+	LIFEGUARD_RACE=true go test -count=1 -timeout=40m -tags=slow -run='^TestChaos' ./test/e2e
+
+test-platforms: ## Test with two API servers, lost objects, unreachable pods, Prometheus and Kubernetes 1.30
+	go test -count=1 -timeout=40m -parallel=8 -tags=slow -run='^TestPlatform' -v ./test/e2e
+	LIFEGUARD_KUBERNETES=1.30 go test -count=1 -timeout=40m -parallel=4 -tags=slow -run='$(REFUSALS)' ./test/e2e
 
 test-node: ## Test the image and the packaged chart on real pods (Linux, root)
 	go test -count=1 -timeout=40m -tags=node -v ./test/node

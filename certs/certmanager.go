@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	certmanagerv1 "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
@@ -24,17 +25,21 @@ const IssuedSecretName = names.Product + "-issued"
 func (r *Rotator) certManager(ctx context.Context, wake func(string)) issuer {
 	secrets := r.Store.follow(ctx, IssuedSecretName)
 	secrets.OnChange(wake)
-	var owners []metav1.OwnerReference
+	// requested is false until the first request, and again once something of it has been deleted.
+	var requested atomic.Bool
+	for _, resource := range []string{"certificates", "issuers"} {
+		client := r.Store.clients.Metadata.Resource(certmanagerv1.SchemeGroupVersion.WithResource(resource)).Namespace(r.Store.namespace)
+		kube.NewSource(client, (*metav1.PartialObjectMetadata).GetUID).Named(names.Product).Follow(ctx).OnChange(func(key string) {
+			requested.Store(false)
+			wake(key)
+		})
+	}
 	return func(ctx context.Context, _ state, _ time.Time) (pair, error) {
-		if owners == nil {
-			found, err := r.owners(ctx)
-			if err == nil {
-				err = r.request(ctx, found)
-			}
-			if err != nil {
+		if !requested.Swap(true) {
+			if err := r.request(ctx); err != nil {
+				requested.Store(false)
 				return pair{}, fmt.Errorf("asking cert-manager for a certificate: %w", err)
 			}
-			owners = found
 		}
 		secret, found := secrets.Get(r.Store.namespace + "/" + IssuedSecretName)
 		if !found {
@@ -44,21 +49,23 @@ func (r *Rotator) certManager(ctx context.Context, wake func(string)) issuer {
 		if _, err := wanted.load(Host(r.Store.namespace)); err != nil {
 			return pair{}, fmt.Errorf("the pair in Secret %s: %w", IssuedSecretName, err)
 		}
-		if len(secret.OwnerReferences) > 0 {
+		if kube.IsTiedToChart(secret) {
 			return wanted, nil
 		}
 		// By default cert-manager leaves a Secret behind when its Certificate goes.
 		_, err := kube.Edit(ctx, r.Store.clients.CoreV1().Secrets(r.Store.namespace), IssuedSecretName, func(live *corev1.Secret) error {
-			live.OwnerReferences = owners
-			return nil
+			return kube.TieToChart(ctx, r.Store.clients, r.Store.namespace, live)
 		})
 		return wanted, err
 	}
 }
 
 // request applies the Certificate and, unless the configuration names an issuer, a self-signing one.
-func (r *Rotator) request(ctx context.Context, owners []metav1.OwnerReference) error {
-	meta := metav1.ObjectMeta{Name: names.Product, OwnerReferences: owners}
+func (r *Rotator) request(ctx context.Context) error {
+	meta := metav1.ObjectMeta{Name: names.Product}
+	if err := kube.TieToChart(ctx, r.Store.clients, r.Store.namespace, &meta); err != nil {
+		return err
+	}
 	kind := func(kind string) metav1.TypeMeta {
 		return metav1.TypeMeta{APIVersion: certmanagerv1.SchemeGroupVersion.String(), Kind: kind}
 	}

@@ -72,9 +72,11 @@ func (r *Rotator) step(ctx context.Context, issue issuer) (time.Duration, error)
 	secret, err := secrets.Get(ctx, SecretName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: SecretName}}
-		secret.OwnerReferences, err = r.owners(ctx)
-	}
-	if err != nil {
+		// Callers still trust what is being served, so that is replaced with the usual overlap.
+		last := r.Store.current.Load().shared
+		last.rotate = true
+		last.writeTo(secret)
+	} else if err != nil {
 		return 0, fmt.Errorf("reading the certificate: %w", err)
 	}
 	current, err := readState(secret)
@@ -85,10 +87,15 @@ func (r *Rotator) step(ctx context.Context, issue issuer) (time.Duration, error)
 	switch {
 	case err != nil:
 		return 0, err
+	case !kube.IsTiedToChart(secret):
+		// It is new, or an earlier release gave it another owner.
 	case reached == unchanged && (current.next.cert != nil || current.previousCA != nil):
 		return time.Second, nil
 	case reached == unchanged:
 		return time.Hour, nil
+	}
+	if err := kube.TieToChart(ctx, r.Store.clients, r.Store.namespace, secret); err != nil {
+		return 0, err
 	}
 	next.writeTo(secret)
 	if secret.UID == "" {
@@ -141,14 +148,4 @@ func (r *Rotator) stable(s state) bool {
 		r.stableSince = time.Now()
 	}
 	return time.Since(r.stableSince) >= overlap
-}
-
-// owners are the owner references for what the server creates. They name an object of its chart, so that
-// an uninstall takes it along.
-func (r *Rotator) owners(ctx context.Context) ([]metav1.OwnerReference, error) {
-	holds, err := r.Store.clients.CoreV1().ConfigMaps(r.Store.namespace).Get(ctx, names.Holds, metav1.GetOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: holds.Name, UID: holds.UID}}, nil
 }

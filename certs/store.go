@@ -28,6 +28,7 @@ type Store struct {
 type loaded struct {
 	certificate *tls.Certificate
 	bundle      []byte
+	shared      state
 }
 
 // Follow starts a store that lives until ctx ends.
@@ -60,7 +61,7 @@ func (s *Store) reload(string) {
 		slog.Warn("keeping the last good certificate", "error", err)
 		return
 	}
-	s.current.Store(&loaded{certificate: certificate, bundle: shared.bundle()})
+	s.current.Store(&loaded{certificate: certificate, bundle: shared.bundle(), shared: shared})
 	s.expiry.Set(float64(certificate.Leaf.NotAfter.Unix()))
 }
 

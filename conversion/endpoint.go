@@ -34,6 +34,9 @@ type Endpoint struct {
 
 // NewEndpoint makes the handler of conversions.
 func NewEndpoint(converters *Converters, m *metrics.Metrics) *Endpoint {
+	for _, outcome := range []string{"converted", "paused", "failed", "rejected"} {
+		m.Conversions.WithLabelValues(outcome)
+	}
 	return &Endpoint{
 		converters: converters, metrics: m, bodies: httpbody.New(maxReview),
 		buffers: sync.Pool{New: func() any { return new([]byte) }},

@@ -32,7 +32,7 @@ type answered struct {
 
 func answerWith(t *testing.T, converter *view.Converter, request *review) (got answered) {
 	recorder := httptest.NewRecorder()
-	NewEndpoint(nil, metrics.New(prometheus.NewRegistry())).answer(recorder, request, conversion{converter, gadgetsV1, []byte(`"` + gadgetsV1 + `"`), "id"})
+	NewEndpoint(nil, metrics.New(prometheus.NewRegistry(), nil)).answer(recorder, request, conversion{converter, gadgetsV1, []byte(`"` + gadgetsV1 + `"`), "id"})
 	if err := json.Unmarshal(recorder.Body.Bytes(), &got); err != nil {
 		t.Fatalf("%v in %s", err, recorder.Body)
 	}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs or upgrades lifeguard in the kube context CONTEXT, from the image IMAGE.
-# CHART names another copy of the chart, VALUES a values file, and PULL_POLICY the image's.
+# CHART names another copy of the chart, VALUES a values file, PULL_POLICY the image's, and TIMEOUT Helm's.
 set -euo pipefail
 here=$(dirname "$0")
 . "$here/require.sh"
@@ -12,6 +12,13 @@ if [[ -z ${CONTEXT:-} || ${IMAGE:-} != *:* || ${IMAGE##*:} == */* ]]; then
   exit 1
 fi
 
-helm upgrade --install crd-lifeguard "${CHART:-$here/chart}" --kube-context "$CONTEXT" \
-  --namespace crd-lifeguard --create-namespace --wait ${VALUES:+--values "$VALUES"} \
-  --set-string "image.repository=${IMAGE%:*},image.tag=${IMAGE##*:}" ${PULL_POLICY:+--set "image.pullPolicy=$PULL_POLICY"}
+if helm upgrade --install crd-lifeguard "${CHART:-$here/chart}" --kube-context "$CONTEXT" \
+  --namespace crd-lifeguard --create-namespace --wait --timeout "${TIMEOUT:-5m}" ${VALUES:+--values "$VALUES"} \
+  --set-string "image.repository=${IMAGE%:*},image.tag=${IMAGE##*:}" ${PULL_POLICY:+--set "image.pullPolicy=$PULL_POLICY"}; then
+  exit 0
+fi
+
+# Helm says only that it timed out.
+echo "The warnings in namespace crd-lifeguard:" >&2
+kubectl get events --context "$CONTEXT" --namespace crd-lifeguard --field-selector type=Warning --sort-by .lastTimestamp >&2
+exit 1

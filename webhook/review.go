@@ -33,6 +33,8 @@ type Request = admissionv1.AdmissionRequest
 type Answer struct {
 	Refusal  string
 	Warnings []text.Advice
+	// Report is a warning for a program to read, so it is never shortened.
+	Report string
 	// Retry means that the refusal will pass in seconds, so that clients try again by themselves.
 	Retry bool
 	// NotFound has the client take the object for gone.
@@ -50,6 +52,9 @@ type Admit func(context.Context, *Request) Answer
 
 func (a Answer) response(uid types.UID) *admissionv1.AdmissionResponse {
 	response := &admissionv1.AdmissionResponse{UID: uid, Allowed: !a.Refused(), Warnings: text.Warnings(a.Warnings)}
+	if a.Report != "" {
+		response.Warnings = append(response.Warnings, a.Report)
+	}
 	switch {
 	case a.Retry:
 		response.Result = &metav1.Status{

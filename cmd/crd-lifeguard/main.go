@@ -49,7 +49,8 @@ func run() error {
 	pprofPort := flag.Uint("pprof-port", 0, "serve net/http/pprof on this port of 127.0.0.1 (default: off)")
 	configFile := flag.String("config", os.DevNull, "the configuration file")
 	kubeconfig := flag.String("kubeconfig", "", "a kubeconfig file (default: the pod's service account)")
-	retire := flag.Bool("retire", false, "switch the guard off, hand every CRD back and exit; the chart's pre-delete hook")
+	retire := flag.Bool("retire", false, "switch the guard off, hand every CRD back and exit")
+	retireIfRemoved := flag.Bool("retire-if-removed", false, "do so only if Helm or Argo CD is removing lifeguard; the chart's pre-delete hook")
 	printVersion := flag.Bool("version", false, "print the version and exit")
 	flag.Parse()
 	switch {
@@ -80,8 +81,8 @@ func run() error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if *retire {
-		return server.Retire(ctx, connection)
+	if *retire || *retireIfRemoved {
+		return server.Retirement{Namespace: options.Namespace, OnlyIfRemoved: !*retire, Out: os.Stdout}.Run(ctx, connection)
 	}
 	slog.Info("starting", "version", version.Version, "mode", cfg.Mode)
 	return server.Run(ctx, connection, cfg, options)

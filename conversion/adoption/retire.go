@@ -20,6 +20,8 @@ func Retire(ctx context.Context, clients *kube.Clients) error {
 	err := errors.Join(
 		kube.IgnoreNotFound(admission.ValidatingWebhookConfigurations().Delete(ctx, names.Product, metav1.DeleteOptions{})),
 		kube.IgnoreNotFound(admission.ValidatingAdmissionPolicyBindings().Delete(ctx, names.Product, metav1.DeleteOptions{})),
+		kube.IgnoreNotFound(admission.ValidatingAdmissionPolicies().Delete(ctx, names.Product, metav1.DeleteOptions{})),
+		kube.IgnoreNotFound(admission.ValidatingWebhookConfigurations().Delete(ctx, names.Canary, metav1.DeleteOptions{})),
 		editFence(ctx, clients, func(live *kube.Registration) {
 			metav1.SetMetaDataAnnotation(&live.ObjectMeta, names.Retired, "true")
 		}),

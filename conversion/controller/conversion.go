@@ -58,6 +58,7 @@ func (c *Controller) decide(ctx context.Context, crd *model.CRD, timers orphan.T
 		CRD:            crd,
 		Reads:          map[orphan.Read]model.Fact{},
 		MayAdopt:       c.Config.Covers(crd.Group),
+		Disabled:       !c.Config.Fallback.Enabled,
 		FenceAvailable: available,
 		Fenced:         c.isFenced(crd.Name),
 		BackingOff:     c.backOff.IsInBackOffSinceUpdate(crd.Name, time.Now()),

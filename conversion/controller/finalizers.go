@@ -28,7 +28,7 @@ type finalizersOutcome struct {
 }
 
 func (c *Controller) hasSafeFinalizers(crd *model.CRD) bool {
-	return len(c.Config.SafeFinalizersOf(crd.Name)) > 0 && crd.Established && c.Config.Covers(crd.Group)
+	return c.Config.Fallback.Enabled && len(c.Config.SafeFinalizersOf(crd.Name)) > 0 && crd.Established && c.Config.Covers(crd.Group)
 }
 
 // reconcileFinalizers removes the safe finalizers from objects that are being deleted, once the

@@ -41,19 +41,18 @@ func (c *Controller) triageAll(context.Context, string) (time.Duration, error) {
 			c.tracked[name] = &crdState{state: orphan.Healthy}
 		}
 	}
-	c.Metrics.CRDs.Reset()
-	healthy := len(all)
+	counts := map[orphan.State]int{orphan.Healthy: len(all)}
 	for name, tracked := range c.tracked {
 		if tracked.fingerprint != fingerprints[name] {
 			tracked.fingerprint = fingerprints[name]
 			c.work.Add(name)
 		}
-		if tracked.state != orphan.Healthy {
-			c.Metrics.CRDs.WithLabelValues(string(tracked.state)).Inc()
-			healthy--
-		}
+		counts[tracked.state]++
+		counts[orphan.Healthy]--
 	}
-	c.Metrics.CRDs.WithLabelValues(string(orphan.Healthy)).Set(float64(max(healthy, 0)))
+	for _, state := range orphan.States {
+		c.Metrics.CRDs.WithLabelValues(string(state)).Set(float64(max(counts[state], 0)))
+	}
 	return 0, nil
 }
 

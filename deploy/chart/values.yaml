@@ -13,6 +13,11 @@ replicaCount: 2
 # adopted CRD holds in both.
 mode: enforce
 
+fallback:
+  # False turns off adoption and the removal of finalizers, and drops the rights for both. With mode warn,
+  # lifeguard then changes nothing but its own objects. Hand adopted CRDs back before you turn it off.
+  enabled: true
+
 # How long a conversion Service or an operator must be gone before lifeguard steps in.
 orphanGrace: 10s
 
@@ -64,6 +69,15 @@ certManager:
 
 service:
   port: 443
+
+# True runs the pods in their nodes' network, for an API server that cannot reach the pod network, as on EKS
+# with an overlay. Each replica then needs a node of its own, on which both ports are free.
+hostNetwork: false
+
+ports:
+  # The API server calls this one. The firewall of a private GKE cluster lets it reach 10250.
+  webhook: 8443
+  metrics: 8080
 
 # The limit leaves room for a conversion review of the largest accepted size, 128 MiB.
 resources:

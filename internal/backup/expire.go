@@ -15,7 +15,8 @@ const youngest = 24 * time.Hour
 // lastWritten is when the snapshot got its newest part.
 func (e Entry) lastWritten() time.Time { return e.parts[len(e.parts)-1].Written }
 
-func (e Entry) bytes() int64 {
+// Bytes is what the snapshot takes, compressed.
+func (e Entry) Bytes() int64 {
 	var total int64
 	for _, p := range e.parts {
 		total += p.Bytes
@@ -23,8 +24,9 @@ func (e Entry) bytes() int64 {
 	return total
 }
 
-// Expire deletes each snapshot once it is older than retention, until ctx ends.
-func (s Store) Expire(ctx context.Context, retention time.Duration) {
+// Expire deletes each snapshot once it is older than retention, until ctx ends. It calls observe with all
+// snapshots after each change.
+func (s Store) Expire(ctx context.Context, retention time.Duration, observe func([]Entry)) {
 	loop := kube.NewLoop("snapshots")
 	parts := s.parts().Follow(ctx)
 	parts.OnChange(loop.Enqueue)
@@ -32,7 +34,9 @@ func (s Store) Expire(ctx context.Context, retention time.Duration) {
 	loop.Run(ctx, 1, func(ctx context.Context, _ string) (time.Duration, error) {
 		var requeueAfter time.Duration
 		var failures error
-		for _, entry := range entriesOf(parts.All()) {
+		entries := entriesOf(parts.All())
+		observe(entries)
+		for _, entry := range entries {
 			left := time.Until(entry.lastWritten().Add(retention))
 			if left <= 0 {
 				failures = errors.Join(failures, s.delete(ctx, entry.parts))
@@ -61,9 +65,9 @@ func (s Store) makeRoom(ctx context.Context, operation Operation, bytes int64) e
 // a partial operation, the partial ones at most partialRoom. It returns none if that cannot be reached.
 func toEvict(entries []Entry, operation Operation, room, partialRoom int64, now time.Time) ([]Entry, error) {
 	for _, entry := range entries {
-		room -= entry.bytes()
+		room -= entry.Bytes()
 		if entry.Partial {
-			partialRoom -= entry.bytes()
+			partialRoom -= entry.Bytes()
 		}
 	}
 	var evicted []Entry
@@ -73,9 +77,9 @@ func toEvict(entries []Entry, operation Operation, room, partialRoom int64, now 
 			continue
 		}
 		evicted = append(evicted, entry)
-		room += entry.bytes()
+		room += entry.Bytes()
 		if entry.Partial {
-			partialRoom += entry.bytes()
+			partialRoom += entry.Bytes()
 		}
 	}
 	switch {

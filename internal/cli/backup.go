@@ -93,7 +93,7 @@ func (b *backupRun) findScopes(ctx context.Context, target string) (map[*model.C
 	if err != nil {
 		return nil, err
 	}
-	cfg, _, err := b.serverConfig(ctx)
+	cfg, err := b.serverConfig(ctx)
 	if err != nil {
 		return nil, err
 	}

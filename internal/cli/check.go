@@ -8,10 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/manifests"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/registration/inforce"
 )
 
 // checked is what one removal would get.
@@ -20,7 +21,9 @@ type checked struct {
 	Kind      string `json:"kind,omitempty"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
-	Allowed   bool   `json:"allowed"`
+	// Allowed is the verdict, and Outcome what would really happen.
+	Allowed bool     `json:"allowed"`
+	Outcome prospect `json:"outcome"`
 	// State says whether there are dependents.
 	State      model.State  `json:"state"`
 	Overridden bool         `json:"overridden,omitempty"`
@@ -30,12 +33,23 @@ type checked struct {
 	// heading is what the verdict is on, as in "shop/database: uninstall".
 	heading string
 	advice  []text.Advice
+	// aftermath is more advice, which holds only if the guard does refuse.
+	aftermath []text.Advice
 }
 
 type checkedCRD struct {
 	CRD string `json:"crd"`
 	model.Fact
-	Harms []string `json:"harms,omitempty"`
+	Harms      []string        `json:"harms,omitempty"`
+	Count      int             `json:"count"`
+	Dependents []checkedObject `json:"dependents,omitempty"`
+	// Along are the volume claims and workloads that would be deleted with the Dependents.
+	Along []model.Reference `json:"along,omitempty"`
+}
+
+type checkedObject struct {
+	model.Reference
+	Harms []string `json:"harms"`
 }
 
 type checkOptions struct {
@@ -51,11 +65,13 @@ func (s *session) checkCommand() *cobra.Command {
 		Short: "Say what a removal would get, and why",
 		Long: `Give the verdict that lifeguard would give on removing something. With no
 target, check every Helm release, or those of the namespace given with -n.
-It changes nothing, and needs no lifeguard server.
+It changes nothing, and needs no lifeguard server. While the guard is not in
+force, it says what would happen instead.
 
 ` + subjectHelp + `
 
-Exits with 0 if allowed, 1 if refused, and 2 if something could not be observed.`,
+Exits with 0 if the verdict allows the removal, 1 if it refuses it, and 2 if
+something could not be observed.`,
 		Example: `  kubectl lifeguard check policy-controller -n cosign-system
   kubectl lifeguard check application/cert-manager -n argocd
   kubectl lifeguard check -f bundle.yaml`,
@@ -73,11 +89,17 @@ func (s *session) check(ctx context.Context, args []string, options checkOptions
 	if len(args) > 0 && len(options.files) > 0 {
 		return errors.New("give a target or -f, not both")
 	}
-	cfg, installed, err := s.serverConfig(ctx)
+	observed := make(chan inforce.Observation, 1)
+	go func() { observed <- inforce.Observe(ctx, s.clients, s.serverNamespace) }()
+	cfg, err := s.serverConfig(ctx)
 	if err != nil {
 		return err
 	}
 	judge := pipeline.NewJudge(ctx, s.reader(), cfg)
+	if s.output != "" {
+		// A program gets exact counts.
+		judge.Depth = pipeline.Every
+	}
 	var results []checked
 	key, none := "releases", "There are no Helm releases."
 	if len(options.files) > 0 {
@@ -92,20 +114,36 @@ func (s *session) check(ctx context.Context, args []string, options checkOptions
 	if len(results) > 0 && results[0].Kind != "" {
 		key = "objects"
 	}
-	worst := worstOf(results)
-	err = s.emit(map[string][]checked{key: results}, func() {
+	guard := <-observed
+	for i := range results {
+		results[i].settle(guard)
+	}
+	err = s.emit(map[string]any{key: results, "guard": guard}, func() {
 		if len(results) == 0 {
 			s.say("%s", none)
 		}
 		s.showChecked(results)
-		if worst != model.Absent && (!installed || cfg.Mode == config.Warn) {
-			s.say("Lifeguard is not installed or only warns, so nothing would stop such a removal.")
+		if outcomeUnder(guard) != refused {
+			s.say("%s", guard.Sentence())
 		}
 	})
 	if err != nil {
 		return err
 	}
-	return exitFor(worst)
+	return exitFor(worstOf(results))
+}
+
+// settle fills in what depends on the state of the guard.
+func (c *checked) settle(guard inforce.Observation) {
+	c.Outcome = outcomeUnder(guard)
+	// A removal that affects some CRD is sent to the guard, even if it harms nothing.
+	if c.Allowed && (c.Outcome != failed || len(c.Resources) == 0) {
+		c.Outcome = allowed
+	}
+	if c.Outcome == refused || c.Outcome == unobservedGuard {
+		c.advice = append(c.advice, c.aftermath...)
+	}
+	c.Messages = text.Lines(c.advice)
 }
 
 // worstOf says whether anything is refused, and unobserved if any verdict is.
@@ -156,12 +194,13 @@ func (s *session) checkFiles(ctx context.Context, judge *pipeline.Judge, options
 	steps, err := judge.DeleteAll(ctx, refs)
 	results := make([]checked, len(steps))
 	for i, step := range steps {
-		results[i] = summarise(judged{Verdict: step.Verdict}, step.Outcome()...)
+		results[i] = summarise(judged{Verdict: step.Verdict})
+		results[i].aftermath = step.Outcome()
 	}
 	return results, err
 }
 
-func summarise(v judged, more ...text.Advice) checked {
+func summarise(v judged) checked {
 	result := checked{Allowed: !v.Refused(), State: model.Absent, Overridden: v.Overridden}
 	if v.release.Exists() {
 		result.Namespace, result.Name = v.release.Namespace, v.release.Name
@@ -178,15 +217,25 @@ func summarise(v judged, more ...text.Advice) checked {
 	default:
 		result.advice = v.Notes(readerOf(v.Verdict))
 	}
-	result.advice = append(result.advice, more...)
-	result.Messages = text.Lines(result.advice)
 	for _, state := range []model.State{model.Present, model.Unobserved} {
 		if v.Has(state) {
 			result.State = state
 		}
 	}
 	for _, finding := range v.Findings {
-		result.Resources = append(result.Resources, checkedCRD{CRD: finding.CRD.Name, Fact: finding.Fact(), Harms: finding.Harm().Words()})
+		result.Resources = append(result.Resources, summariseFinding(finding))
+	}
+	return result
+}
+
+func summariseFinding(finding *verdict.Finding) checkedCRD {
+	result := checkedCRD{
+		CRD: finding.CRD.Name, Fact: finding.Fact(), Harms: finding.Harm().Words(),
+		Count: len(finding.Dependents), Along: model.References(finding.Along),
+	}
+	for _, dependent := range finding.Dependents {
+		ref := model.ObjectRef{GroupKind: finding.CRD.GroupKind(), Namespace: dependent.Namespace, Name: dependent.Name}
+		result.Dependents = append(result.Dependents, checkedObject{Reference: ref.Reference(), Harms: dependent.Harm.Words()})
 	}
 	return result
 }
@@ -194,12 +243,14 @@ func summarise(v judged, more ...text.Advice) checked {
 func (s *session) showChecked(results []checked) {
 	for _, result := range results {
 		switch {
-		case result.Allowed && result.State != model.Absent:
+		case result.Outcome == allowed && result.State != model.Absent:
 			s.wrap(yellow, "! ", "  ", result.heading+" allowed, with a warning")
-		case result.State == model.Unobserved:
+		case result.State == model.Unobserved && (result.Outcome == refused || result.Outcome == unobservedGuard):
 			s.wrap(yellow, "? ", "  ", result.heading+" would be refused, because not all could be observed")
-		case !result.Allowed:
-			s.wrap(red, "✗ ", "  ", result.heading+" would be refused")
+		case result.State == model.Unobserved:
+			s.wrap(yellow, "? ", "  ", result.heading+" "+result.Outcome.words("do whatever harm could not be observed"))
+		case result.Outcome != allowed:
+			s.wrap(red, "✗ ", "  ", result.heading+" "+result.Outcome.words("do harm"))
 		case result.Overridden:
 			s.wrap(yellow, "✓ ", "  ", result.heading+" allowed by its override")
 		case len(result.Resources) > 0:

@@ -23,12 +23,12 @@ observed.`,
 		Example: "  kubectl lifeguard doctor\n  kubectl lifeguard doctor -o json",
 		Args:    cobra.NoArgs,
 		RunE: s.run(func(ctx context.Context, _ []string) error {
-			cfg, _, err := s.serverConfig(ctx)
+			cfg, err := s.serverConfig(ctx)
 			if err != nil {
 				// It only corrects which workload is an operator, and doctor must work with few rights.
 				cfg = config.Default()
 			}
-			report := doctor.Examine(ctx, s.reader(), cfg)
+			report := doctor.Examine(ctx, s.reader(), cfg, s.serverNamespace)
 			if err := s.emit(report, func() { s.showReport(report) }); err != nil {
 				return err
 			}
@@ -41,24 +41,12 @@ func (s *session) showReport(report *doctor.Report) {
 	problems := 0
 	unobserved := 0
 	for _, finding := range report.Findings {
-		switch {
-		case finding.State == model.Unobserved:
+		if finding.State == model.Unobserved {
 			unobserved++
-			s.wrap(yellow, "? ", "  ", finding.Text+": "+finding.Reason)
-		case finding.Latent:
-			s.wrap(yellow, "- ", "  ", finding.Text)
-		default:
+		} else if !finding.Latent {
 			problems++
-			s.wrap(red, "✗ ", "  ", finding.Text)
 		}
-		s.showTree("  ", finding.Effects)
-		for i, fix := range finding.Fixes {
-			if i > 0 && fix.Purpose == finding.Fixes[i-1].Purpose {
-				s.command("    ", fix.Command)
-			} else {
-				s.advise("  ", fix.Purpose, fix.Command)
-			}
-		}
+		s.showFinding(finding)
 		s.blank()
 	}
 	switch {
@@ -68,6 +56,25 @@ func (s *session) showReport(report *doctor.Report) {
 		s.say("Found %s.", text.Count(problems, "problem"))
 	default:
 		s.wrap(green, "✓ ", "  ", "Healthy: nothing is stuck among "+text.Count(report.CRDs, "CRD")+", the admission webhooks, APIServices, Namespaces and Helm releases.")
+	}
+}
+
+func (s *session) showFinding(finding *doctor.Finding) {
+	switch {
+	case finding.State == model.Unobserved:
+		s.wrap(yellow, "? ", "  ", finding.Text+": "+finding.Reason)
+	case finding.Latent:
+		s.wrap(yellow, "- ", "  ", finding.Text)
+	default:
+		s.wrap(red, "✗ ", "  ", finding.Text)
+	}
+	s.showTree("  ", finding.Effects)
+	for i, fix := range finding.Fixes {
+		if i > 0 && fix.Purpose == finding.Fixes[i-1].Purpose {
+			s.command("    ", fix.Command)
+		} else {
+			s.advise("  ", fix.Purpose, fix.Command)
+		}
 	}
 }
 

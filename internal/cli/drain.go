@@ -48,7 +48,7 @@ func (op *operation) drain(ctx context.Context, name string, timeout time.Durati
 	if err != nil {
 		return err
 	}
-	cfg, _, err := op.serverConfig(ctx)
+	cfg, err := op.serverConfig(ctx)
 	if err != nil {
 		return err
 	}

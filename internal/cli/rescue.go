@@ -110,7 +110,7 @@ func (r *rescue) observe(ctx context.Context, name string) (err error) {
 	if err != nil {
 		return err
 	}
-	r.config, _, err = r.serverConfig(ctx)
+	r.config, err = r.serverConfig(ctx)
 	if err != nil {
 		return err
 	}

@@ -99,6 +99,10 @@ func (r *rescue) convertForWrites(ctx context.Context) error {
 }
 
 func (r *rescue) requireServer(ctx context.Context, trouble string) error {
+	if !r.config.Fallback.Enabled {
+		return fmt.Errorf("objects of %s %s without a conversion webhook. "+
+			"This needs lifeguard's fallback: set fallback.enabled=true in its chart, then run this again", r.crd.Name, trouble)
+	}
 	runs, err := r.serverRuns(ctx)
 	if err != nil || runs {
 		return err

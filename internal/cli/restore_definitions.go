@@ -70,7 +70,7 @@ func createAs(ctx context.Context, client dynamic.ResourceInterface, object *obj
 
 // warnOfOperators says which running operators will take the restored objects for new ones.
 func (op *operation) warnOfOperators(ctx context.Context, all []*objects.Object) {
-	cfg, _, err := op.serverConfig(ctx)
+	cfg, err := op.serverConfig(ctx)
 	if err != nil {
 		return
 	}

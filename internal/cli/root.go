@@ -46,7 +46,10 @@ func Main(ctx context.Context, streams genericiooptions.IOStreams, args []string
 		Use:         "lifeguard",
 		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl lifeguard"},
 		Short:       "Say what is stuck and why, and clean it up with a way back",
-		Example: `  # What is stuck in this cluster, and what fixes it?
+		Example: `  # Is the guard in force, and what does it guard?
+  kubectl lifeguard status
+
+  # What is stuck in this cluster, and what fixes it?
   kubectl lifeguard doctor
 
   # Would it be safe to uninstall this release?
@@ -57,7 +60,10 @@ func Main(ctx context.Context, streams genericiooptions.IOStreams, args []string
 	root.PersistentFlags().StringVar(&s.serverNamespace, "lifeguard-namespace", names.Product, "The namespace of lifeguard's server, if it is installed")
 	root.PersistentFlags().StringVarP(&s.output, "output", "o", "", "Output format: json or yaml")
 	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
-	root.AddCommand(s.doctorCommand(), s.checkCommand(), s.backupCommand(), s.drainCommand(), s.rescueCommand(), s.handBackCommand(), s.restoreCommand(), s.pruneCommand())
+	root.AddCommand(
+		s.statusCommand(), s.doctorCommand(), s.checkCommand(), s.backupCommand(), s.drainCommand(),
+		s.rescueCommand(), s.handBackCommand(), s.restoreCommand(), s.pruneCommand(),
+	)
 	// kubectl's two dozen connection flags would bury each command's own.
 	root.SetUsageTemplate(strings.NewReplacer(
 		"{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}", globalFlags,

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -92,18 +91,8 @@ func (s *session) emit(result any, show func()) error {
 func (s *session) reader() cluster.Reader { return cluster.Reader{Clients: s.clients} }
 
 // serverConfig returns the server's configuration, or the default one if lifeguard is not installed.
-func (s *session) serverConfig(ctx context.Context) (cfg *config.Config, installed bool, err error) {
-	file, err := s.clients.CoreV1().ConfigMaps(s.serverNamespace).Get(ctx, names.Product, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return config.Default(), false, nil
-	}
-	if err == nil {
-		cfg, err = config.Read(strings.NewReader(file.Data[config.Key]))
-	}
-	if err != nil {
-		return nil, false, fmt.Errorf("reading lifeguard's configuration: %w", err)
-	}
-	return cfg, true, nil
+func (s *session) serverConfig(ctx context.Context) (*config.Config, error) {
+	return s.reader().Config(ctx, s.serverNamespace)
 }
 
 // serverRuns reports whether a replica holds the leader Lease.

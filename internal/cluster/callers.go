@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,14 @@ var (
 	apiServiceKind     = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 	apiServiceResource = schema.GroupVersionResource{Group: apiServiceKind.Group, Version: "v1", Resource: "apiservices"}
 )
+
+// apiGroupSource has the group of each APIService. Kubernetes keeps one for every version that it serves.
+func apiGroupSource(clients *kube.Clients) kube.Source[string] {
+	return kube.NewSource(clients.Metadata.Resource(apiServiceResource), func(service *metav1.PartialObjectMetadata) string {
+		_, group, _ := strings.Cut(service.Name, ".")
+		return group
+	})
+}
 
 // Callers lists the webhook configurations and the APIServices. On an error it returns those that it could.
 func (r Reader) Callers(ctx context.Context) ([]model.Caller, error) {

@@ -11,6 +11,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/adoption"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
@@ -31,6 +32,7 @@ func Summarise(full *apiextensionsv1.CustomResourceDefinition) *model.CRD {
 		Namespaced:          full.Spec.Scope == apiextensionsv1.NamespaceScoped,
 		Established:         apihelpers.IsCRDConditionTrue(full, apiextensionsv1.Established),
 		Terminating:         full.DeletionTimestamp != nil,
+		DeletedAt:           ptr.Deref(full.DeletionTimestamp, metav1.Time{}).Time,
 		Marks:               owner.MarksOf(model.CRDKind, full),
 		OwnerReferences:     full.OwnerReferences,
 		Stored:              full.Status.StoredVersions,

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
@@ -23,6 +24,7 @@ type Inventory struct {
 	Fence *kube.Cache[*kube.Registration]
 
 	clients    *kube.Clients
+	apiGroups  *kube.Cache[string]
 	namespaces *kube.Cache[model.Node]
 	workloads  kube.Caches[model.Workload]
 	roles      kube.Caches[model.Role]
@@ -38,6 +40,7 @@ func Follow(ctx context.Context, clients *kube.Clients) *Inventory {
 		Guard:      registrations.Named(names.Product).Follow(ctx),
 		Fence:      registrations.Named(names.Fence).Follow(ctx),
 		clients:    clients,
+		apiGroups:  apiGroupSource(clients).Follow(ctx),
 		namespaces: namespaceSource(clients).Follow(ctx),
 		workloads:  kube.FollowAll(ctx, workloadSources(clients, metav1.NamespaceAll)),
 		roles:      kube.FollowAll(ctx, roleSources(clients)),
@@ -48,7 +51,7 @@ func Follow(ctx context.Context, clients *kube.Clients) *Inventory {
 // Synced reports whether every cache has had its first list.
 func (i *Inventory) Synced() bool {
 	return i.CRDs.Synced() && i.Services.Synced() && i.Guard.Synced() && i.Fence.Synced() &&
-		i.namespaces.Synced() && i.workloads.Synced() && i.roles.Synced() && i.bindings.Synced()
+		i.apiGroups.Synced() && i.namespaces.Synced() && i.workloads.Synced() && i.roles.Synced() && i.bindings.Synced()
 }
 
 // OnChange calls listener when a CRD, a Service, a workload or a right changes.
@@ -58,6 +61,15 @@ func (i *Inventory) OnChange(listener func(string)) {
 	i.workloads.OnChange(listener)
 	i.roles.OnChange(listener)
 	i.bindings.OnChange(listener)
+}
+
+// APIGroups returns those that the cluster serves, sorted. A CRD is there a moment before its APIService.
+func (i *Inventory) APIGroups() []string {
+	groups := sets.New(i.apiGroups.All()...)
+	for _, crd := range i.CRDs.All() {
+		groups.Insert(crd.Group)
+	}
+	return sets.List(groups)
 }
 
 // Reader reads live, with the help of the cached CRDs.

@@ -9,7 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
@@ -26,14 +28,31 @@ func nodeSource(clients *kube.Clients, kind schema.GroupKind, resource schema.Gr
 	})
 }
 
+var namespaceResource = corev1.SchemeGroupVersion.WithResource("namespaces")
+
 func namespaceSource(clients *kube.Clients) kube.Source[model.Node] {
-	return nodeSource(clients, model.NamespaceKind, corev1.SchemeGroupVersion.WithResource("namespaces"))
+	return nodeSource(clients, model.NamespaceKind, namespaceResource)
 }
 
 // IsGoing reports whether a Namespace is seen to be Terminating or gone.
 func (r Reader) IsGoing(ctx context.Context, namespace string) bool {
 	found, err := namespaceSource(r.Clients).Named(namespace).List(ctx)
 	return err == nil && (len(found) == 0 || found[0].Deleting)
+}
+
+// NamespacesOutside returns those that a label selector does not select.
+func (r Reader) NamespacesOutside(ctx context.Context, selector string) (sets.Set[string], error) {
+	outside := sets.New[string]()
+	selects, err := labels.Parse(selector)
+	if err != nil || selects.Empty() {
+		return outside, err
+	}
+	err = r.Clients.MetadataOf(namespaceResource, metav1.NamespaceAll).Each(ctx, func(namespace *metav1.PartialObjectMetadata) {
+		if !selects.Matches(labels.Set(namespace.Labels)) {
+			outside.Insert(namespace.Name)
+		}
+	})
+	return outside, whileListing("Namespaces", err)
 }
 
 // Cluster reads all that a removal is weighed against, beside the given CRDs and workloads.

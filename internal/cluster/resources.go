@@ -5,6 +5,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
@@ -50,4 +52,19 @@ func (r Reader) AnyObject(ctx context.Context, crd *model.CRD) model.Fact {
 		return model.NotFound()
 	}
 	return model.Fact{State: model.Present}
+}
+
+// Count returns how many objects a CRD has.
+func (r Reader) Count(ctx context.Context, crd *model.CRD) (count int64, err error) {
+	if !crd.Established {
+		return 0, nil
+	}
+	err = kube.InAnyVersion(crd, func(resource schema.GroupVersionResource) error {
+		list, err := r.Clients.Metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
+		if err == nil {
+			count = int64(len(list.Items)) + ptr.Deref(list.RemainingItemCount, 0)
+		}
+		return err
+	})
+	return count, err
 }

@@ -43,6 +43,7 @@ func (i *Inventory) Trace(ctx context.Context, cfg *config.Config) *Tracer {
 	t := &Tracer{inventory: i, config: cfg, loop: kube.NewLoop("lineage"), owners: map[schema.GroupVersionResource]ownerCache{}}
 	i.OnChange(t.loop.Enqueue)
 	i.namespaces.OnChange(t.loop.Enqueue)
+	i.apiGroups.OnChange(t.loop.Enqueue)
 	t.loop.Enqueue("")
 	// The caches outlive a step, so they get ctx.
 	go t.loop.Run(ctx, 1, func(context.Context, string) (time.Duration, error) { return t.trace(ctx), nil })

@@ -38,6 +38,7 @@ type Config struct {
 	APIGroups         []string        `json:"apiGroups"`
 	Releases          []Release       `json:"releases"`
 	Bookkeeping       []Bookkeeping   `json:"bookkeeping"`
+	Fallback          Fallback        `json:"fallback"`
 	SafeFinalizers    []SafeFinalizer `json:"safeFinalizers"`
 	CertManager       CertManager     `json:"certManager"`
 }
@@ -75,6 +76,11 @@ type Bookkeeping struct {
 	CRD string `json:"crd"`
 	// Names are glob patterns. None means every object.
 	Names []string `json:"names"`
+}
+
+// Fallback is what the server does for CRDs whose operator is gone: adoption, and the removal of finalizers.
+type Fallback struct {
+	Enabled bool `json:"enabled"`
 }
 
 // SafeFinalizer is a finalizer whose clean-up may be skipped once its operator is gone.
@@ -118,7 +124,10 @@ var builtInBookkeeping = []Bookkeeping{
 // Default is the configuration of an empty file. The safe finalizers come from the chart alone,
 // because it must also grant the right to remove them.
 func Default() *Config {
-	return &Config{Mode: Enforce, OrphanGrace: "10s", VerdictTimeout: "15s", SnapshotRetention: "720h", SnapshotLimit: "128Mi"}
+	return &Config{
+		Mode: Enforce, OrphanGrace: "10s", VerdictTimeout: "15s", SnapshotRetention: "720h", SnapshotLimit: "128Mi",
+		Fallback: Fallback{Enabled: true},
+	}
 }
 
 // Read parses and validates a file. Its errors name the key.

@@ -3,6 +3,7 @@ package model
 import (
 	"reflect"
 	"slices"
+	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,6 +30,7 @@ type CRD struct {
 	// Established is false only for a CRD that has never been served, and so has no objects.
 	Established     bool
 	Terminating     bool
+	DeletedAt       time.Time
 	Marks           Marks
 	OwnerReferences []metav1.OwnerReference
 

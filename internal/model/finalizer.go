@@ -3,6 +3,7 @@ package model
 import (
 	"slices"
 	"strings"
+	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,3 +29,6 @@ func IsFinalizerOf(name, group string) bool {
 	shared := domain == "k8s.io" || domain == "x-k8s.io" || !strings.Contains(domain, ".")
 	return IsControllerFinalizer(name) && (strings.HasSuffix("."+domain, "."+group) || !shared && strings.HasSuffix(group, "."+domain))
 }
+
+// IsOverdue reports whether a deletion has waited for too long to be simply under way.
+func IsOverdue(deletedAt, now time.Time) bool { return now.Sub(deletedAt) > time.Minute }

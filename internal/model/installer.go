@@ -37,6 +37,8 @@ type Installer struct {
 	Sync Sync
 	// Replaces means that a sync may delete any object in order to create it again.
 	Replaces bool
+	// Refused means that its status shows a prune that lifeguard has refused, and that it still has to do.
+	Refused bool
 }
 
 // Installed is an entry of an inventory.

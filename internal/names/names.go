@@ -14,6 +14,9 @@ const (
 	Holds = Product + "-holds"
 )
 
+// Refusal is in the message of every request that the guard refuses.
+const Refusal = Product + " refused to "
+
 // Prefix starts every annotation and label of lifeguard's.
 const Prefix = "crd-lifeguard.io/"
 
@@ -34,6 +37,10 @@ const (
 	Retired  = "crd-lifeguard.io/retired"
 	Format   = "crd-lifeguard.io/format"
 	Snapshot = "crd-lifeguard.io/snapshot"
+	// Probe labels the dry run that shows whether the guard is in force.
+	Probe = "crd-lifeguard.io/probe"
+	// OptionalKinds, on the configuration, names those of the chart's optional objects that it has rendered.
+	OptionalKinds = "crd-lifeguard.io/optional-kinds"
 )
 
 // User is the name under which the server, installed in namespace, calls the API server.

@@ -65,6 +65,9 @@ func NewJudge(ctx context.Context, reader cluster.Reader, cfg *config.Config) *J
 // CRDs are those on which the verdicts rest.
 func (j *Judge) CRDs() ([]*model.CRD, error) { return j.crds() }
 
+// Lineage is the operators and CRDs on which the verdicts rest, and all that could take one along.
+func (j *Judge) Lineage() (*impact.Lineage, error) { return j.lineage() }
+
 // Find returns a live operator, CRD or owner of one.
 func (j *Judge) Find(ref model.ObjectRef) (node model.Node, found bool, err error) {
 	lineage, err := j.lineage()

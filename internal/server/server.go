@@ -2,10 +2,8 @@
 package server
 
 import (
-	"bytes"
 	"context"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,13 +19,11 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/certs"
 	"github.com/crd-lifeguard/crd-lifeguard/conversion"
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/adoption"
-	"github.com/crd-lifeguard/crd-lifeguard/conversion/controller"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/backup"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/metrics"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/webhook/fence"
 	"github.com/crd-lifeguard/crd-lifeguard/webhook/guard"
@@ -50,18 +46,18 @@ type Options struct {
 type server struct {
 	Options
 	registration.Setup
-	config         *config.Config
-	events         record.EventRecorder
-	metrics        *metrics.Metrics
-	holds          *holds.Holds
-	saver          *backup.Saver
-	tracer         *cluster.Tracer
-	certs          *certs.Store
-	guard          *registration.Guard
-	fence          *registration.Fence
-	registry       *prometheus.Registry
-	ready, leading atomic.Bool
-	draining       atomic.Bool
+	config   *config.Config
+	events   record.EventRecorder
+	metrics  *metrics.Metrics
+	holds    *holds.Holds
+	saver    *backup.Saver
+	tracer   *cluster.Tracer
+	certs    *certs.Store
+	guard    *registration.Guard
+	fence    *registration.Fence
+	registry *prometheus.Registry
+	monitor  monitor
+	draining atomic.Bool
 }
 
 // Run serves until stop ends, then drains. It returns early if a listener fails.
@@ -80,20 +76,22 @@ func Run(stop context.Context, connection *rest.Config, cfg *config.Config, opti
 	events := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 200, QPS: 1, LRUCacheSize: 256}))
 	events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: clients.CoreV1().Events("")})
 	s.events = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: names.Product})
-	s.metrics = metrics.New(s.registry)
+	s.metrics = metrics.New(s.registry, s.countStuck)
+	s.metrics.SnapshotLimit.Set(float64(cfg.SnapshotLimit.Value()))
 	s.Setup = registration.Setup{Clients: clients, Inventory: cluster.Follow(ctx, clients), Namespace: options.Namespace, Endpoint: s.endpoint}
 	s.certs = certs.Follow(ctx, clients, options.Namespace, s.metrics.CertificateExpiry)
 	s.holds = holds.New(ctx, clients, options.Namespace)
 	s.saver = backup.NewSaver(backup.Store{Clients: clients, Namespace: options.Namespace, Limit: cfg.SnapshotLimit.Value()})
 	s.tracer = s.Inventory.Trace(ctx, cfg)
-	s.guard = &registration.Guard{Setup: s.Setup, Tracer: s.tracer, Config: cfg, Metrics: s.metrics}
+	s.guard = &registration.Guard{Setup: s.Setup, Tracer: s.tracer, Holds: s.holds, Config: cfg, Metrics: s.metrics}
+	s.guard.Reached = func() bool { return s.monitor.get().observation.Reached() }
 	s.fence = &registration.Fence{Setup: s.Setup}
 	mux := s.routes()
 
 	stop, abort := context.WithCancel(stop)
 	var running sync.WaitGroup
 	running.Go(func() { s.campaign(stop) })
-	running.Go(func() { s.becomeReady(stop) })
+	running.Go(func() { s.observe(stop) })
 	err = s.serve(stop, mux)
 	abort()
 	running.Wait()
@@ -107,7 +105,7 @@ func (s *server) routes() *http.ServeMux {
 	conversion.NewEndpoint(converters, s.metrics).Route(mux)
 	guard.New(guard.Setup{
 		Clients: s.Clients, Inventory: s.Inventory, Tracer: s.tracer, Config: s.config, Holds: s.holds, Saver: s.saver,
-		Events: s.events, Metrics: s.metrics,
+		Events: s.events, Metrics: s.metrics, Assess: s.guard.Assess,
 	}).Route(mux)
 	writeFence := &fence.Fence{Reader: s.Inventory.Reader(), Metrics: s.metrics, Converters: converters}
 	writeFence.Route(mux)
@@ -116,38 +114,4 @@ func (s *server) routes() *http.ServeMux {
 
 func (s *server) endpoint() adoption.Endpoint {
 	return adoption.Endpoint{Namespace: s.Options.Namespace, Port: s.ServicePort, CABundle: s.certs.Bundle()}
-}
-
-// lead runs the controllers until ctx ends.
-func (s *server) lead(ctx context.Context) {
-	s.leading.Store(true)
-	defer s.leading.Store(false)
-	fallback := &controller.Controller{
-		Clients: s.Clients, Inventory: s.Inventory, Config: s.config, Fence: s.fence, Saver: s.saver,
-		Endpoint: s.endpoint, Events: s.events, Metrics: s.metrics,
-	}
-	rotator := &certs.Rotator{Store: s.certs, CertManager: s.config.CertManager, Published: s.published}
-	var running sync.WaitGroup
-	running.Go(func() { rotator.Run(ctx) })
-	running.Go(func() { s.guard.Run(ctx, s.certs.OnChange) })
-	running.Go(func() { s.holds.Run(ctx) })
-	running.Go(func() { s.fence.Run(ctx, s.certs.OnChange) })
-	running.Go(func() { fallback.Run(ctx, s.certs.OnChange) })
-	running.Go(func() { s.saver.Expire(ctx, s.config.SnapshotRetention.Value()) })
-	running.Go(func() { s.retireWithNamespace(ctx) })
-	running.Wait()
-	s.metrics.CRDs.Reset()
-	s.metrics.GuardedReleases.Set(0)
-}
-
-// published reports whether everything that calls lifeguard has been given a CA bundle.
-func (s *server) published(bundle []byte) bool {
-	for _, registered := range slices.Concat(s.Inventory.Guard.All(), s.Inventory.Fence.All()) {
-		if !registration.Trusts(registered, bundle) {
-			return false
-		}
-	}
-	return !slices.ContainsFunc(s.Inventory.CRDs.All(), func(crd *model.CRD) bool {
-		return crd.Adoption != nil && !bytes.Equal(crd.Adoption.CABundle, bundle)
-	})
 }

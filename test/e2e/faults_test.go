@@ -208,10 +208,10 @@ func TestReadinessDoesNotDependOnAConversion(t *testing.T) {
 	s.store(s.sample("oldest", "old"))
 	s.orphan()
 	s.awaitRescued()
-	lifeguard.Kill()
+	lifeguard.Stop()
 	c.RestartAPIServer()
 	// This replica is not behind the Service, so nothing can be converted while it starts.
-	lifeguard.StartReplica(harness.FreePort(t))
+	lifeguard.Launch(harness.FreePort(t)).AwaitReadiness("on trial")
 	_, err := s.through("v1beta1").List(t.Context(), metav1.ListOptions{Limit: 1})
 	wantRefusal(t, err, "conversion webhook")
 }

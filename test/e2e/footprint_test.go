@@ -34,9 +34,11 @@ func TestLifeguardSeesNoMoreThanItMust(t *testing.T) {
 	awaitNoHolds(t, c)
 
 	calls := func() []string {
-		// Every uninstall's record is looked at, by a webhook that fails open.
+		// Every uninstall's record is looked at, by a webhook that fails open. The probe sees only dry runs.
 		all := guardCalls.FindAllString(c.Kubectl("get", "--raw", "/metrics").OK().Stdout, -1)
-		return slices.DeleteFunc(all, func(line string) bool { return strings.Contains(line, "other-records.") })
+		return slices.DeleteFunc(all, func(line string) bool {
+			return strings.Contains(line, "other-records.") || strings.Contains(line, `"probe.`)
+		})
 	}
 	before := calls()
 	if len(before) == 0 {
@@ -76,7 +78,7 @@ func TestLifeguardSeesNoMoreThanItMust(t *testing.T) {
 	}
 }
 
-// wantQuietAuditLog requires that lifeguard, at rest, only renews its Lease, and that it never touched
+// wantQuietAuditLog requires that lifeguard, at rest, only renews its Lease and looks after its own objects, and that it never touched
 // a Secret of others.
 func wantQuietAuditLog(t *testing.T, c *harness.Cluster) {
 	t.Helper()
@@ -86,7 +88,7 @@ func wantQuietAuditLog(t *testing.T, c *harness.Cluster) {
 	events := c.Audit()
 	ownSecrets := 0
 	for i, event := range events {
-		if i >= busy && event.ObjectRef.Resource != "leases" && event.Verb != "watch" {
+		if i >= busy && !strings.HasPrefix(event.ObjectRef.Name, "crd-lifeguard") && event.Verb != "watch" {
 			t.Errorf("at rest it made the request %+v", event)
 		}
 		if event.ObjectRef.Resource == "secrets" {
@@ -151,7 +153,7 @@ func TestABadReviewGetsAClearError(t *testing.T) {
 func TestAWrongKeyOrValueStopsStartUp(t *testing.T) {
 	c, _ := shared(t)
 	for values, key := range map[string]string{"mod: warn": "mod", "mode: audit": "mode", "releases: [{namespace: a, name: b, control: []}]": "control"} {
-		c.WithInput(values).Helm("template", harness.Path("deploy", "chart"), "-f", "-").Fails(key)
+		c.WithInput(values).Helm("template", harness.Chart(), "-f", "-").Fails(key)
 		harness.Run(t, c.Command(harness.Program(t, "crd-lifeguard"), "-config", c.Write(unique("config"), values))).Fails(key)
 	}
 }

@@ -1,4 +1,4 @@
-//go:build large
+//go:build slow
 
 package e2e
 

@@ -34,8 +34,9 @@ func twoReplicas(t *testing.T, c *harness.Cluster) (lifeguard *harness.Lifeguard
 	t.Helper()
 	lifeguard = c.InstallChart(quickValues, c.NewProxy())
 	toSecond = &atomic.Int32{}
-	second := lifeguard.StartReplica(harness.FreePort(t))
-	first = lifeguard.StartReplica(harness.FreePort(t))
+	second := lifeguard.Launch(harness.FreePort(t))
+	second.AwaitReadiness("on trial")
+	first = lifeguard.Launch(harness.FreePort(t))
 	pair, transport := lifeguardTLS(t, c)
 	listener, err := tls.Listen("tcp", harness.Loopback(lifeguard.Port), &tls.Config{Certificates: []tls.Certificate{pair}})
 	harness.Check(t, err)
@@ -53,6 +54,7 @@ func twoReplicas(t *testing.T, c *harness.Cluster) (lifeguard *harness.Lifeguard
 	}}
 	go func() { _ = router.Serve(listener) }()
 	t.Cleanup(func() { _ = router.Close() })
+	first.AwaitReadiness("ready")
 	return lifeguard, first, toSecond
 }
 

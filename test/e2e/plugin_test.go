@@ -91,8 +91,7 @@ func TestDrainUninstallReinstallAndRestore(t *testing.T) {
 func viaProxy(c *harness.Cluster) (*harness.Cluster, *harness.Proxy) {
 	c.Helper()
 	proxy := c.NewProxy()
-	proxy.Config.BearerToken = c.Rest.BearerToken
-	return c.WithEnv("KUBECONFIG=" + c.WriteKubeconfig(unique("proxied"), proxy.Config)), proxy
+	return c.Via(proxy.Config), proxy
 }
 
 func TestDrainGoesOnPastAFailureAndSparesWhatChanged(t *testing.T) {

@@ -4,9 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -79,7 +82,11 @@ func Start(t T) *Cluster {
 
 func (c *Cluster) spawn(t T, name string, args ...string) *Process {
 	t.Helper()
-	return Spawn(t, filepath.Join(c.Dir, name+".log"), filepath.Join(c.Tools.Bin, name), args...)
+	dir := c.Tools.Server
+	if name == "etcd" {
+		dir = c.Tools.Bin
+	}
+	return Spawn(t, filepath.Join(c.Dir, name+".log"), filepath.Join(dir, name), args...)
 }
 
 func (c *Cluster) startAPIServer() {
@@ -95,6 +102,35 @@ func (c *Cluster) RestartAPIServer() {
 	c.Helper()
 	c.plane.apiServer.Kill()
 	c.startAPIServer()
+}
+
+// AddAPIServer starts a second one on the same etcd. It returns the cluster as a client of that one sees it,
+// and as one does whose requests go to each in turn.
+func (c *Cluster) AddAPIServer() (second, alternating *Cluster) {
+	c.Helper()
+	port := FreePort(c)
+	config := rest.CopyConfig(c.Rest)
+	config.Host = "https://" + Loopback(port)
+	second = c.Via(config)
+	args := append(slices.Clone(c.plane.apiArgs), "--secure-port", strconv.Itoa(port), "--audit-log-path", filepath.Join(c.Dir, "second-audit.log"))
+	c.spawn(c, "kube-apiserver", args...).Await(c, func() error { return second.Kubectl("get", "--raw=/readyz").Err() })
+
+	toSecond := c.forwarderTo(config.Host)
+	proxy := c.NewProxy()
+	var requests atomic.Int32
+	proxy.Inject(c, func(w http.ResponseWriter, r *http.Request, toFirst http.Handler) {
+		[]http.Handler{toFirst, toSecond}[requests.Add(1)%2].ServeHTTP(w, r)
+	})
+	return second, c.Via(proxy.Config)
+}
+
+// Via returns the cluster with commands that reach the API server by another route.
+func (c Cluster) Via(route *rest.Config) *Cluster {
+	c.Helper()
+	route = rest.CopyConfig(route)
+	route.BearerToken = c.Rest.BearerToken
+	c.Kubeconfig = c.WriteKubeconfig(rand.Text(), route)
+	return &c
 }
 
 // Write writes a file in the cluster's folder and returns its path.

@@ -29,25 +29,32 @@ type Proxy struct {
 	faults []*Fault
 }
 
-// NewProxy starts a proxy that forwards everything.
-func (c *Cluster) NewProxy() *Proxy {
+var quiet = log.New(io.Discard, "", 0)
+
+// forwarderTo passes requests on to one of the cluster's API servers.
+func (c *Cluster) forwarderTo(host string) http.Handler {
 	c.Helper()
-	target, err := url.Parse(c.Rest.Host)
+	target, err := url.Parse(host)
 	Check(c, err)
 	transport, err := rest.TransportFor(rest.AnonymousClientConfig(c.Rest))
 	Check(c, err)
-	quiet := log.New(io.Discard, "", 0)
 	forward := httputil.NewSingleHostReverseProxy(target)
 	forward.Transport = transport
 	forward.FlushInterval = -1
 	forward.ErrorLog = quiet
+	return forward
+}
 
+// NewProxy starts a proxy that forwards everything.
+func (c *Cluster) NewProxy() *Proxy {
+	c.Helper()
+	forward := c.forwarderTo(c.Rest.Host)
 	p := &Proxy{}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p.mu.Lock()
 		faults := slices.Clone(p.faults)
 		p.mu.Unlock()
-		var next http.Handler = forward
+		next := forward
 		for _, fault := range faults {
 			inner := next
 			next = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*fault)(w, r, inner) })

@@ -1,15 +1,12 @@
 package harness
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"net/http"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,17 +32,6 @@ type Lifeguard struct {
 	args    []string
 }
 
-// Replica is one server process.
-type Replica struct {
-	*Process
-	Port, HealthPort int
-
-	cluster *Cluster
-	log     string
-	program string
-	args    []string
-}
-
 // InstallLifeguard installs the chart with values in YAML, and starts one replica behind a Proxy.
 func (c *Cluster) InstallLifeguard(values string) *Lifeguard {
 	c.Helper()
@@ -57,10 +43,29 @@ func (c *Cluster) InstallLifeguard(values string) *Lifeguard {
 // InstallChart installs the chart and starts nothing. With no proxy, replicas talk to the API server directly.
 func (c *Cluster) InstallChart(values string, proxy *Proxy) *Lifeguard {
 	c.Helper()
+	port := FreePort(c)
+	c.WithInput(values).Helm("install", names.Product, Chart(), "-n", names.Product, "--create-namespace",
+		"-f", "-", "--set", "service.port="+strconv.Itoa(port)).OK()
+	return c.Attach(port, proxy)
+}
+
+// Chart is the folder of lifeguard's chart.
+func Chart() string { return Path("deploy", "chart") }
+
+// Attach takes a chart that some tool has installed with a service.port, and starts nothing.
+func (c *Cluster) Attach(port int, proxy *Proxy) *Lifeguard {
+	c.Helper()
+	l := &Lifeguard{cluster: c, Proxy: proxy, Port: port}
+	l.Mount()
+	return l
+}
+
+// Mount routes the Service to loopback, and gives the replicas that start from now on the chart's current
+// configuration and ServiceAccount.
+func (l *Lifeguard) Mount() {
+	c := l.cluster
+	c.Helper()
 	ctx := context.Background()
-	l := &Lifeguard{cluster: c, Proxy: proxy, Port: FreePort(c)}
-	c.WithInput(values).Helm("install", names.Product, Path("deploy", "chart"), "-n", names.Product, "--create-namespace",
-		"-f", "-", "--set", "service.port="+strconv.Itoa(l.Port)).OK()
 	core := c.Clients.CoreV1()
 	_, err := core.Services(names.Product).Patch(ctx, names.Product, types.MergePatchType,
 		[]byte(`{"spec":{"type":"ExternalName","externalName":"localhost","clusterIP":null,"clusterIPs":null,"ipFamilies":null,"ipFamilyPolicy":null}}`), metav1.PatchOptions{})
@@ -71,100 +76,63 @@ func (c *Cluster) InstallChart(values string, proxy *Proxy) *Lifeguard {
 		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(86400))}}, metav1.CreateOptions{})
 	Check(c, err)
 	route := rest.CopyConfig(c.Rest)
-	if proxy != nil {
-		route = rest.CopyConfig(proxy.Config)
+	if l.Proxy != nil {
+		route = rest.CopyConfig(l.Proxy.Config)
 	}
 	route.BearerToken = token.Status.Token
 	l.args = []string{
 		"-kubeconfig", c.WriteKubeconfig(names.Product, route), "-config", c.Write(config.Key, file.Data[config.Key]),
 		"-service-port", strconv.Itoa(l.Port), "-shutdown-delay=0",
 	}
-	return l
 }
 
-// StartReplica starts a server on a port and waits until it is ready.
-func (l *Lifeguard) StartReplica(port int, args ...string) *Replica {
+// Upgrade upgrades the chart, and restarts no replica.
+func (l *Lifeguard) Upgrade(helm Helm, args ...string) {
 	c := l.cluster
 	c.Helper()
-	r := &Replica{cluster: c, Port: port, HealthPort: FreePort(c), log: filepath.Join(c.Dir, fmt.Sprintf("lifeguard-%d.log", port))}
-	r.args = slices.Concat(l.args, args, []string{"-identity", strconv.Itoa(port), "-address", Loopback(port), "-health-address", Loopback(r.HealthPort)})
-	r.program = Program(c, names.Product)
-	if l.MemoryCap > 0 {
-		r.program, r.args = Capped(l.MemoryCap, r.program, r.args...)
-	}
-	c.Cleanup(func() {
-		if c.Failed() && r.Process != nil {
-			c.Logf("the end of lifeguard's log:\n%s", tail(r.Log()))
-		}
-	})
-	r.Restart()
-	return r
+	c.Using(helm).Helm(append([]string{"upgrade", names.Product, Chart(), "-n", names.Product, "--reuse-values"}, args...)...).OK()
+	l.Mount()
 }
 
-// Retire runs what the chart's pre-delete hook runs.
+// Run runs the server's program to its end, as a pod of the chart would.
+func (l *Lifeguard) Run(args ...string) Result {
+	c := l.cluster
+	c.Helper()
+	return Run(c, c.Command(Program(c, names.Product), slices.Concat(l.args, args)...))
+}
+
+// Retire switches the guard off, and hands every CRD back.
 func (l *Lifeguard) Retire() {
+	l.cluster.Helper()
+	l.Run("-retire").OK()
+}
+
+// RunHook waits for the Job of the chart's hook, and does the part of its pod and of the Job controller.
+func (l *Lifeguard) RunHook() Result {
 	c := l.cluster
 	c.Helper()
-	Run(c, c.Command(Program(c, names.Product), append(slices.Clone(l.args), "-retire")...)).OK()
-}
-
-// Restart starts the replica again, after killing it if it still runs.
-func (r *Replica) Restart() {
-	c := r.cluster
-	c.Helper()
-	if r.Process != nil {
-		r.Kill()
-	}
-	r.Process = Spawn(c, r.log, r.program, r.args...)
-	r.Await(c, func() error {
-		_, err := r.Get("/readyz")
-		return err
+	job := []string{"job/crd-lifeguard-retire", "-n", names.Product}
+	var args Result
+	Eventually(c, "the hook", func() error {
+		args = c.Kubectl(append([]string{"get", "-o", "jsonpath={.spec.template.spec.containers[0].args[*]}"}, job...)...)
+		return args.Err()
 	})
+	result := l.Run(strings.Fields(args.Stdout)...).OK()
+	now := time.Now().UTC().Format(time.RFC3339)
+	status := fmt.Sprintf(`{"status":{"startTime":%[1]q,"completionTime":%[1]q,"succeeded":1,`+
+		`"conditions":[{"type":"SuccessCriteriaMet","status":"True"},{"type":"Complete","status":"True"}]}}`, now)
+	c.Kubectl(append([]string{"patch", "--subresource=status", "--type=merge", "-p", status}, job...)...).OK()
+	return result
 }
 
-// Get reads a path of the health listener.
-func (r *Replica) Get(path string) (string, error) {
-	response, err := http.Get("http://" + Loopback(r.HealthPort) + path)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = response.Body.Close() }()
-	body, err := io.ReadAll(response.Body)
-	if err == nil {
-		err = Unless(response.StatusCode == http.StatusOK, "%s: %s", response.Status, body)
-	}
-	return string(body), err
-}
-
-// AwaitGuarded waits until the guard's registration covers a release.
-func (c *Cluster) AwaitGuarded(namespace, release string) {
+// AwaitNoTrace waits until no object of lifeguard's is left, in its namespace or outside.
+func (c *Cluster) AwaitNoTrace() {
 	c.Helper()
-	Eventually(c, "the registration of "+release, func() error { return Unless(c.IsGuarded(namespace, release), "it is not guarded") })
-}
-
-// AwaitRegistered waits until the guard's registration covers the objects that kubectl get finds.
-func (c *Cluster) AwaitRegistered(args ...string) {
-	c.Helper()
-	const uids = `go-template={{if .items}}{{range .items}}{{.metadata.uid}} {{end}}{{else}}{{.metadata.uid}}{{end}}`
-	Eventually(c, "the registration of "+args[0], func() error {
-		registered := c.Kubectl("get", "validatingwebhookconfiguration", names.Product, "-o", "json").OK().Stdout
-		found := c.Kubectl(append([]string{"get", "-o", uids}, args...)...)
-		isMissing := func(uid string) bool { return !strings.Contains(registered, uid) }
-		return cmp.Or(found.Err(), Unless(!slices.ContainsFunc(strings.Fields(found.Stdout), isMissing), "it lacks some of %s", found.Stdout))
+	const kinds = "validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings,clusterroles,clusterrolebindings," +
+		"all,secrets,configmaps,leases,serviceaccounts,roles,rolebindings,poddisruptionbudgets"
+	Eventually(c, "lifeguard's objects to go", func() error {
+		listed := c.Kubectl("get", kinds, "-n", names.Product, "-o", "name").OK().Stdout
+		left := slices.DeleteFunc(strings.Fields(listed), func(name string) bool { return !strings.Contains(name, "/"+names.Product) })
+		return Unless(len(left) == 0, "left: %v", left)
 	})
-}
-
-// IsGuarded reports whether the guard's registration covers a release.
-func (c *Cluster) IsGuarded(namespace, release string) bool {
-	c.Helper()
-	registration, err := c.Clients.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(context.Background(), names.Product, metav1.GetOptions{})
-	Check(c, err)
-	for _, webhook := range registration.Webhooks {
-		for _, condition := range webhook.MatchConditions {
-			if strings.Contains(condition.Expression, " "+namespace+"/"+release+" ") {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -10,12 +10,14 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
 
 // Tools are the paths of the programs that make a cluster.
 type Tools struct {
-	// Bin holds etcd, kube-apiserver, kube-controller-manager, kubectl and helm, which is Helm 4.
-	Bin           string
+	// Bin holds etcd, kubectl and helm, which is Helm 4. Server holds kube-apiserver and kube-controller-manager.
+	Bin, Server   string
 	Helm3, Helm39 string
 }
 
@@ -33,7 +35,7 @@ func Path(parts ...string) string { return filepath.Join(append([]string{Root()}
 func FindTools(t T) Tools {
 	t.Helper()
 	way := "go"
-	if _, err := exec.LookPath("micromamba"); err == nil {
+	if _, err := exec.LookPath("micromamba"); err == nil || os.Getenv("LIFEGUARD_KUBERNETES") != "" {
 		way = "conda"
 	}
 	way = cmp.Or(os.Getenv("LIFEGUARD_TOOLS"), way)
@@ -47,11 +49,17 @@ func FindTools(t T) Tools {
 	return Tools{}
 }
 
-// CondaTools also has the programs of a node.
+// CondaTools also has the programs of a node. LIFEGUARD_KUBERNETES names another version for the control plane.
 func CondaTools(t T) Tools {
 	t.Helper()
+	bin := filepath.Join(fromConda(t, "kubernetes-server=1.34", "kubernetes-client=1.34", "etcd", "kubernetes-helm=4"), "bin")
+	server := bin
+	if version := os.Getenv("LIFEGUARD_KUBERNETES"); version != "" {
+		server = filepath.Join(fromConda(t, "kubernetes-server="+version), "bin")
+	}
 	return Tools{
-		Bin:    filepath.Join(fromConda(t, "kubernetes-server=1.34", "kubernetes-client=1.34", "etcd", "kubernetes-helm=4"), "bin"),
+		Bin:    bin,
+		Server: server,
 		Helm3:  filepath.Join(fromConda(t, "kubernetes-helm=3"), "bin", "helm"),
 		Helm39: filepath.Join(fromConda(t, "kubernetes-helm=3.9"), "bin", "helm"),
 	}
@@ -132,7 +140,7 @@ func builtTools(t T) Tools {
 		say("  building Helm 3.9")
 		goIn(t, oldModule, "build", "-trimpath", "-ldflags", "-s -w", "-o", dir+"/", "helm.sh/helm/v3/cmd/helm")
 	})
-	return Tools{Bin: dir, Helm3: filepath.Join(dir, "helm3"), Helm39: filepath.Join(old, "helm")}
+	return Tools{Bin: dir, Server: dir, Helm3: filepath.Join(dir, "helm3"), Helm39: filepath.Join(old, "helm")}
 }
 
 // PolicyController builds sigstore's webhook from its pinned module, once, and returns its path.
@@ -143,6 +151,26 @@ func PolicyController(t T) string {
 		say("Building sigstore's policy-controller from source, once. On two cores this takes about 5 minutes.")
 		goIn(t, module, "build", "-trimpath", "-o", dir+"/", "github.com/sigstore/policy-controller/cmd/webhook")
 	}), "webhook")
+}
+
+// Promtool builds Prometheus's tool from its pinned module, once, and returns its path.
+func Promtool(t T) string {
+	t.Helper()
+	module := Path("test", "tools", "promtool")
+	return filepath.Join(cachedModule(t, module, func(dir string) {
+		say("Building promtool from source, once. On two cores this takes about 2 minutes.")
+		goIn(t, module, "build", "-trimpath", "-tags=remove_all_sd", "-o", dir+"/", "github.com/prometheus/prometheus/cmd/promtool")
+	}), "promtool")
+}
+
+// racingServer builds the server with the race detector, and returns its path.
+func racingServer(t T) string {
+	t.Helper()
+	program := Path("bin", "race", names.Product)
+	build := exec.Command("go", "build", "-trimpath", "-race", "-o", program, Path("cmd", names.Product))
+	build.Env = append(os.Environ(), "CGO_ENABLED=1")
+	Run(t, build).OK()
+	return program
 }
 
 var programs struct {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/prometheus/client_golang/prometheus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -34,13 +35,18 @@ type Fence struct {
 
 // Route adds the fence's endpoints. They change nothing, so anyone may call them.
 func (f *Fence) Route(mux *http.ServeMux) {
+	f.refusals().Add(0)
 	mux.Handle("POST "+registration.FencePath, webhook.Handler("fence", f.Metrics, f.admitWrite))
 	mux.HandleFunc("POST "+registration.ProbePath+"{digest}", func(w http.ResponseWriter, r *http.Request) {
 		repeatDigest := func(context.Context, *webhook.Request) webhook.Answer {
 			return webhook.Refuse(registration.ProbeAnswer + r.PathValue("digest"))
 		}
-		webhook.Handler("probe", f.Metrics, repeatDigest).ServeHTTP(w, r)
+		webhook.Handler("fence-probe", f.Metrics, repeatDigest).ServeHTTP(w, r)
 	})
+}
+
+func (f *Fence) refusals() prometheus.Counter {
+	return f.Metrics.Verdicts.WithLabelValues("write", "refused")
 }
 
 func (f *Fence) admitWrite(ctx context.Context, r *webhook.Request) webhook.Answer {
@@ -63,7 +69,7 @@ func (f *Fence) admitWrite(ctx context.Context, r *webhook.Request) webhook.Answ
 		result = f.admitConverted(ctx, w, crd, adoption)
 	}
 	if result.Refused() {
-		f.Metrics.Verdicts.WithLabelValues("write", "refused").Inc()
+		f.refusals().Inc()
 	}
 	return result
 }

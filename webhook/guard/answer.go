@@ -24,6 +24,8 @@ const (
 	byPartDelete      trigger = "delete-part"
 )
 
+var triggers = []trigger{byUninstall, byUpgrade, byCRDDelete, byNamespaceDelete, byOwnerDelete, byPartDelete}
+
 // answer reports a verdict, and words it for the request's user.
 func (g *Guard) answer(ctx context.Context, r *webhook.Request, by trigger, v *verdict.Verdict) webhook.Answer {
 	g.report(ctx, r, by, v)
@@ -37,7 +39,7 @@ func (g *Guard) answer(ctx context.Context, r *webhook.Request, by trigger, v *v
 	if g.Config.Mode == config.Warn {
 		return webhook.Answer{Warnings: headed(names.Product+" is in warn mode, or it would refuse to "+v.Action+".", slices.Concat(v.Snapshot.Lines(), explanation))}
 	}
-	explanation = headed(names.Product+" refused to "+v.Action+".", explanation)
+	explanation = headed(names.Refusal+v.Action+".", explanation)
 	refusal := webhook.Answer{Refusal: strings.Join(text.Lines(explanation), "\n")}
 	switch {
 	case by == byUninstall:

@@ -3,6 +3,8 @@ package guard
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
@@ -24,6 +26,15 @@ func namedReleases(u *uninstall, v *verdict.Verdict) []model.Owner {
 	return named
 }
 
+// expectRefused is the hold for an uninstall that a verdict has refused.
+func (g *Guard) expectRefused(u *uninstall, v *verdict.Verdict) holds.Entry {
+	hold := g.expect(u, namedReleases(u, v)...)
+	if helmRelease, found := v.Subject.Marks.Of(model.HelmReleaseOwner).Owner.Object(); found {
+		hold.HelmRelease = helmRelease.Reference()
+	}
+	return hold
+}
+
 // expect is the hold for the requests that follow a write. named are the releases that its objects name.
 func (g *Guard) expect(u *uninstall, named ...model.Owner) holds.Entry {
 	if u.unreadable != nil {
@@ -35,6 +46,7 @@ func (g *Guard) expect(u *uninstall, named ...model.Owner) holds.Entry {
 		Registered: slices.DeleteFunc(named, func(id model.Owner) bool {
 			return !registration.CoversObjectsOf(registered, id)
 		}),
+		IsRegistered: func(resource schema.GroupResource) bool { return registration.CoversResource(registered, resource) },
 		ReachesWebhook: func(hook helm.Hook) bool {
 			return slices.Contains(namespacedHookKinds, hook.Kind) && registration.CoversHooksIn(registered, hook.Namespace)
 		},

@@ -19,6 +19,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/webhook"
 	"github.com/crd-lifeguard/crd-lifeguard/webhook/holds"
 	"github.com/crd-lifeguard/crd-lifeguard/webhook/registration"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/registration/inforce"
 )
 
 // Setup is what the guard works with.
@@ -31,6 +32,8 @@ type Setup struct {
 	Saver     *backup.Saver
 	Events    record.EventRecorder
 	Metrics   *metrics.Metrics
+	// Assess gives this replica's answer to the dry run that shows whether the guard is in force.
+	Assess func(context.Context) inforce.Answer
 }
 
 // Guard answers the guard's webhooks.
@@ -42,7 +45,14 @@ type Guard struct {
 }
 
 // New makes a guard.
-func New(setup Setup) *Guard { return &Guard{Setup: setup, decoding: make(chan struct{}, 2)} }
+func New(setup Setup) *Guard {
+	for _, by := range triggers {
+		for _, label := range outcomeLabels {
+			setup.Metrics.Verdicts.WithLabelValues(string(by), label)
+		}
+	}
+	return &Guard{Setup: setup, decoding: make(chan struct{}, 2)}
+}
 
 // Route adds the guard's endpoints. Their paths have the registration's UID, which tenants cannot
 // read: a review names its user, so a forged one could place a hold on anyone.
@@ -59,6 +69,7 @@ func (g *Guard) Route(mux *http.ServeMux) {
 		registration.Owners:        g.admitOwner(byOwnerDelete),
 		registration.ClaimedOwners: g.admitOwner(byOwnerDelete),
 		registration.Parts:         g.admitPart,
+		registration.Probe:         g.admitProbe,
 	} {
 		handler := webhook.Handler(string(name), g.Metrics, admit)
 		mux.HandleFunc("POST "+name.Path("{uid}"), func(w http.ResponseWriter, r *http.Request) {
@@ -70,6 +81,10 @@ func (g *Guard) Route(mux *http.ServeMux) {
 			handler.ServeHTTP(w, r)
 		})
 	}
+}
+
+func (g *Guard) admitProbe(ctx context.Context, _ *webhook.Request) webhook.Answer {
+	return webhook.Answer{Report: g.Assess(ctx).Warning()}
 }
 
 // newJudge returns a judge whose verdict is due when ctx ends.

@@ -75,18 +75,28 @@ func referenceTo(apiVersion string, node model.Node) *corev1.ObjectReference {
 // outcome is a verdict as metrics and Events give it.
 type outcome struct{ label, eventReason, message string }
 
+// The labels of the outcomes.
+const (
+	allowed    = "allowed"
+	refused    = "refused"
+	overridden = "overridden"
+	warned     = "warned"
+)
+
+var outcomeLabels = []string{allowed, refused, overridden, warned}
+
 func (g *Guard) outcomeOf(v *verdict.Verdict) outcome {
 	switch {
 	case v.Refused() && g.Config.Mode == config.Warn:
-		return outcome{"warned", "WouldRefuse", "would refuse to " + v.Action + ": " + v.Summary()}
+		return outcome{warned, "WouldRefuse", "would refuse to " + v.Action + ": " + v.Summary()}
 	case v.Refused():
-		return outcome{"refused", "Refused", "refused to " + v.Action + ": " + v.Summary()}
+		return outcome{refused, "Refused", "refused to " + v.Action + ": " + v.Summary()}
 	case v.Warns():
-		return outcome{"allowed", "OperatorDeleted", "allowed the request to " + v.Action + ", although " + v.Summary()}
+		return outcome{allowed, "OperatorDeleted", "allowed the request to " + v.Action + ", although " + v.Summary()}
 	case v.Overridden:
-		return outcome{"overridden", "Overridden", names.AllowDelete + " allowed the request to " + v.Action}
+		return outcome{overridden, "Overridden", names.AllowDelete + " allowed the request to " + v.Action}
 	case v.Snapshot.Objects > 0:
-		return outcome{"allowed", "Saved", "allowed the request to " + v.Action}
+		return outcome{allowed, "Saved", "allowed the request to " + v.Action}
 	}
-	return outcome{label: "allowed"}
+	return outcome{label: allowed}
 }

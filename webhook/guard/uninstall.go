@@ -168,7 +168,7 @@ func (g *Guard) open(ctx context.Context, u *uninstall, giveVerdict func() *verd
 	}
 	var caveat []text.Advice
 	if v.Refused() {
-		caveat = g.hold(ctx, u, g.expect(u, namedReleases(u, v)...))
+		caveat = g.hold(ctx, u, g.expectRefused(u, v))
 	}
 	answer := g.answer(ctx, u.request, byUninstall, v)
 	answer.Warnings = append(answer.Warnings, caveat...)

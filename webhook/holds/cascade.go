@@ -38,7 +38,7 @@ type Cascade struct {
 func (all Entries) cascade(c Cascade, now time.Time) {
 	entry := Entry{
 		Subject: Subject{User: c.User, RecordNamespace: c.Target.Namespace},
-		Phase:   Cascading, Target: targetOf(c.Target), Until: now.Add(cascadeLife), AllowedUIDs: c.UIDs, Override: c.Override,
+		Phase:   Cascading, Target: c.Target.Reference(), Until: now.Add(cascadeLife), AllowedUIDs: c.UIDs, Override: c.Override,
 	}
 	all[entry.key()] = entry
 	for key, full := all.cascadeToEvict(); full; key, full = all.cascadeToEvict() {

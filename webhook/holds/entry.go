@@ -84,6 +84,11 @@ type Entry struct {
 	HooksInPolicy   bool `json:"farHooks,omitempty"`
 	// Resources are those of the Objects, as "resource.group".
 	Resources []string `json:"resources,omitempty"`
+	// Unseen are those that no webhook is registered for, and HookResources those of the Hooks that reach none.
+	Unseen        []string `json:"unseen,omitempty"`
+	HookResources []string `json:"hookResources,omitempty"`
+	// HelmRelease is the one for which Flux uninstalls. The hold stays while that is being deleted.
+	HelmRelease model.Reference `json:"helmRelease,omitzero"`
 	// Registered are the releases whose objects reach the webhook. The policy leaves those to it.
 	Registered []string `json:"registered,omitempty"`
 
@@ -103,7 +108,7 @@ type Entry struct {
 	DroppedUIDs []types.UID `json:"drops,omitempty"`
 
 	// The rest is new in format 2, which is that of the entries with a Target.
-	Target Target `json:"target,omitzero"`
+	Target model.Reference `json:"target,omitzero"`
 	// Parts have an objectKey for each part that is held, and Releases are those that the parts name.
 	Parts    []string `json:"parts,omitempty"`
 	Releases []string `json:"releases,omitempty"`
@@ -111,7 +116,7 @@ type Entry struct {
 
 // Awaited is an object that a hold protects.
 type Awaited struct {
-	// Deletes counts those still to come. It is 0 for a webhook configuration, which no webhook sees.
+	// Deletes counts those still to come. It is 0 for an object that no webhook sees.
 	Deletes int `json:"n,omitempty"`
 	// RefusedAt is the resourceVersion at the last refusal.
 	RefusedAt string `json:"rv,omitempty"`

@@ -19,10 +19,13 @@ const (
 	uncountedLife = 2 * time.Minute
 	// shortTail covers a request that the API server puts through admission a second time.
 	shortTail = time.Second
-	// helm3Tail covers webhook configurations, which Helm 3 deletes last and Helm 4 first.
-	helm3Tail = 50 * time.Second
+	// longTail covers the objects that no webhook sees. Helm deletes the kinds that it does not know last, and
+	// Helm 3 does not know webhook configurations.
+	longTail = 50 * time.Second
 
 	maxHooks = 4
+	// maxUnseen is how many resources a hold keeps when there is no room for its objects.
+	maxUnseen = 16
 	// maxKey is above the longest namespace, kind and name that the API server accepts.
 	maxKey = 400
 )
@@ -36,6 +39,8 @@ type Write struct {
 	// Registered are the releases whose objects reach the webhook, among those that the manifest's
 	// objects are known to name.
 	Registered []model.Owner
+	// IsRegistered reports whether the webhook has a rule for a resource.
+	IsRegistered func(schema.GroupResource) bool
 	// ReachesWebhook reports whether the creation of a hook does.
 	ReachesWebhook func(helm.Hook) bool
 	// ResourceOf gives the resource of an object's kind.
@@ -55,7 +60,10 @@ func Expect(w Write) Entry {
 	for _, hook := range w.Contents.Hooks {
 		if key := hookKey(hook); hook.Running && len(key) <= maxKey && len(hold.Hooks) < maxHooks {
 			hold.Hooks = append(hold.Hooks, key)
-			hold.HooksInPolicy = hold.HooksInPolicy || !w.ReachesWebhook(hook)
+			if resource := w.ResourceOf(hook.ObjectRef); !w.ReachesWebhook(hook) && isValid(resource) {
+				hold.HooksInPolicy = true
+				hold.HookResources = union(hold.HookResources, resource.String())
+			}
 		}
 	}
 	if len(hold.Hooks) == 0 {
@@ -85,6 +93,7 @@ func (e *Entry) expectDeletes(w Write) {
 	}
 	e.Objects = map[string]Awaited{}
 	resources := sets.New[string]()
+	unseen := sets.New[string]()
 	for _, object := range w.Contents.Deleted {
 		key := objectKey(object.Namespace, object.Kind, object.Name)
 		resource := w.ResourceOf(object)
@@ -94,14 +103,23 @@ func (e *Entry) expectDeletes(w Write) {
 		case object.IsWebhookConfiguration():
 			e.Objects[key] = Awaited{}
 			if !helm4 {
-				e.Tail = helm3Tail
+				e.Tail = longTail
 			}
+		case !w.IsRegistered(resource):
+			e.Objects[key] = Awaited{}
+			e.Tail = longTail
+			unseen.Insert(resource.String())
 		default:
 			e.Objects[key] = Awaited{Deletes: e.Objects[key].Deletes + 1}
 			resources.Insert(resource.String())
 		}
 	}
 	e.Resources = sets.List(resources)
+	e.Unseen = sets.List(unseen)
+}
+
+func union(sorted []string, more ...string) []string {
+	return sets.List(sets.New(sorted...).Insert(more...))
 }
 
 // isValid reports whether a resource could exist. A forged record must not make the policy invalid.
@@ -123,7 +141,9 @@ func (e Entry) merged(next Entry) Entry {
 	e.Tail = max(e.Tail, next.Tail)
 	e.Purges += next.Purges
 	e.Hooks = slices.Concat(next.Hooks, e.Hooks[:min(len(e.Hooks), 2*maxHooks)])
-	e.Resources = sets.List(sets.New(e.Resources...).Insert(next.Resources...))
+	e.Resources = union(e.Resources, next.Resources...)
+	e.Unseen = union(e.Unseen, next.Unseen...)
+	e.HookResources = union(e.HookResources, next.HookResources...)
 	if next.Objects != nil {
 		e.Registered = next.Registered
 	}
@@ -143,6 +163,7 @@ func (e Entry) uncounted() Entry {
 	e.Life = uncountedLife
 	e.Objects = nil
 	e.Resources = nil
+	e.Unseen = e.Unseen[:min(len(e.Unseen), maxUnseen)]
 	e.Registered = nil
 	return e
 }

@@ -6,9 +6,6 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
@@ -29,7 +26,7 @@ type Holds struct {
 
 // New connects to the store in lifeguard's namespace, and follows the admission policy until ctx ends.
 func New(ctx context.Context, clients *kube.Clients, namespace string) *Holds {
-	shared := newStore(clients.CoreV1().ConfigMaps(namespace))
+	shared := newStore(clients, namespace)
 	return &Holds{store: shared, policy: newPolicy(ctx, clients, shared, names.User(namespace)), local: Entries{}}
 }
 
@@ -87,6 +84,8 @@ func (h *Holds) Hold(ctx context.Context, hold Entry, deadline time.Time) error 
 		// Alone, so that the limit for a namespace cannot leave it unheld.
 		alone := Entries{hold.Key(): local[hold.Key()]}
 		_ = alone.hold(hold, time.Now())
+		// Only the leader ends a hold that stays for a HelmRelease, and it cannot see this one.
+		alone.stopFollowing(alone.helmReleases())
 		local[hold.Key()] = alone[hold.Key()]
 	})
 	// Without the caller's context: if the API server gives up on this call, Helm goes on deleting.
@@ -172,36 +171,4 @@ func (h *Holds) Upgrade(ctx context.Context, upgrade Upgrade) error {
 		return err
 	}
 	return h.policy.release(ctx, lifted)
-}
-
-// Run drops lapsed entries and keeps the admission policy current, until ctx ends. It runs on the
-// leader. CEL has no clock, so a hold leaves the policy only by a write.
-func (h *Holds) Run(ctx context.Context) {
-	loop := kube.NewLoop("holds")
-	source := kube.NewSource(h.store.configMaps, func(c *corev1.ConfigMap) string { return c.ResourceVersion })
-	source.Named(names.Holds).Follow(ctx).OnChange(loop.Enqueue)
-	h.policy.cache.OnChange(loop.Enqueue)
-	loop.Enqueue("")
-	loop.Run(ctx, 1, func(ctx context.Context, _ string) (time.Duration, error) {
-		next, err := h.expireAndSync(ctx)
-		if apierrors.IsNotFound(err) {
-			return 0, nil
-		}
-		return next, err
-	})
-}
-
-// expireAndSync drops what has run out, updates the policy, and returns when more runs out.
-func (h *Holds) expireAndSync(ctx context.Context) (next time.Duration, err error) {
-	err = h.store.edit(ctx, func(all Entries) error {
-		next = all.expire(time.Now())
-		return nil
-	})
-	if err != nil {
-		return 0, err
-	}
-	if _, _, err := h.policy.sync(ctx); err != nil {
-		return 0, err
-	}
-	return next, h.policy.dropManagedFields(ctx)
 }

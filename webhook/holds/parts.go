@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
@@ -18,23 +17,6 @@ import (
 // of the requests that it refuses, so it cannot count them.
 const partsLife = time.Minute
 
-// Target is the object whose deletion was judged. Its JSON is a stored format.
-type Target struct {
-	Group     string `json:"group,omitempty"`
-	Kind      string `json:"kind"`
-	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name"`
-}
-
-func targetOf(ref model.ObjectRef) Target {
-	return Target{Group: ref.Group, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name}
-}
-
-// Ref names the object.
-func (t Target) Ref() model.ObjectRef {
-	return model.ObjectRef{GroupKind: schema.GroupKind{Group: t.Group, Kind: t.Kind}, Namespace: t.Namespace, Name: t.Name}
-}
-
 func refKey(ref model.ObjectRef) string { return objectKey(ref.Namespace, ref.Kind, ref.Name) }
 
 // ExpectParts is the hold that keeps an operator whole after a user's deletion of something was refused.
@@ -42,7 +24,7 @@ func refKey(ref model.ObjectRef) string { return objectKey(ref.Namespace, ref.Ki
 func ExpectParts(user string, refused model.ObjectRef, parts []model.Node, judged func(model.Node) bool) Entry {
 	hold := Entry{
 		Subject: Subject{User: user, RecordNamespace: refused.Namespace},
-		Phase:   PartsHeld, Target: targetOf(refused), Counted: true, Objects: map[string]Awaited{},
+		Phase:   PartsHeld, Target: refused.Reference(), Counted: true, Objects: map[string]Awaited{},
 	}
 	if refused.GroupKind == model.NamespaceKind {
 		// A tenant who may delete their Namespace uses up only its share.

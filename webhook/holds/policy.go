@@ -1,7 +1,9 @@
 package holds
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -122,7 +124,7 @@ func (p *policy) enforce(ctx context.Context, key string, required bool) error {
 		_ = p.dropManagedFields(ctx) // The leader tries again.
 	}
 	err = wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		return !time.Now().Before(settled) && p.canaryShows(ctx, key, rendered[key]), nil
+		return !time.Now().Before(settled) && p.isEnforced(ctx, key, rendered[key], settled), nil
 	})
 	if err != nil {
 		return fmt.Errorf("waiting for the admission policy: %w", err)
@@ -140,12 +142,47 @@ func (p *policy) release(ctx context.Context, keys []string) error {
 	return nil
 }
 
-// canaryShows reports whether the policy in force has a stamp under key, or none for "".
-func (p *policy) canaryShows(ctx context.Context, key, stamp string) bool {
-	canaries := p.clients.AdmissionregistrationV1().ValidatingWebhookConfigurations()
-	err := canaries.Delete(ctx, names.Canary, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
-	if err == nil || apierrors.IsNotFound(err) {
+// isEnforced reports whether the policy in force has a stamp under key, or none for "". Without a canary, a
+// policy that is bound is taken to be in force one more refresh after it has settled.
+func (p *policy) isEnforced(ctx context.Context, key, stamp string, settled time.Time) bool {
+	switch err := p.deleteCanary(ctx); {
+	case err == nil:
 		return stamp == ""
+	case apierrors.IsNotFound(err):
+		return stamp == "" || time.Since(settled) >= policyRefresh && p.checkBound(ctx) == nil
+	default:
+		return isCanaryDenial(err) && parseStamps(err.Error())[key] == stamp
 	}
-	return strings.Contains(err.Error(), canaryPrefix) && parseStamps(err.Error())[key] == stamp
 }
+
+// check returns an error unless the API server enforces the policy.
+func (p *policy) check(ctx context.Context) error {
+	switch err := p.deleteCanary(ctx); {
+	case err == nil:
+		return cmp.Or(p.checkBound(ctx), errors.New("the API server does not enforce lifeguard's admission policy"))
+	case apierrors.IsNotFound(err):
+		return p.checkBound(ctx)
+	case isCanaryDenial(err):
+		return nil
+	default:
+		return fmt.Errorf("trying the admission policy: %w", err)
+	}
+}
+
+// checkBound returns an error unless the policy and its binding exist.
+func (p *policy) checkBound(ctx context.Context) error {
+	admission := p.clients.AdmissionregistrationV1()
+	if _, err := admission.ValidatingAdmissionPolicies().Get(ctx, names.Product, metav1.GetOptions{}); err != nil {
+		return err
+	}
+	_, err := admission.ValidatingAdmissionPolicyBindings().Get(ctx, names.Product, metav1.GetOptions{})
+	return err
+}
+
+// deleteCanary is the dry run that the policy denies, with the stamps of its holds.
+func (p *policy) deleteCanary(ctx context.Context) error {
+	canaries := p.clients.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	return canaries.Delete(ctx, names.Canary, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+}
+
+func isCanaryDenial(err error) bool { return strings.Contains(err.Error(), canaryPrefix) }

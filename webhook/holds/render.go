@@ -53,7 +53,7 @@ func render(spec *registrationv1.ValidatingAdmissionPolicySpec, all Entries, can
 		validations = append(validations, validation)
 		held = append(held, hold)
 	}
-	canary := deny(canaryUser, match.RequestName+" == "+match.String(names.Canary), message)
+	canary := deny(canaryUser, match.IsDryRun+" && "+match.RequestName+" == "+match.String(names.Canary), message)
 	spec.Validations = append([]registrationv1.Validation{canary}, validations...)
 	spec.MatchConstraints.ResourceRules = rules(held)
 	return rendered
@@ -72,16 +72,17 @@ func deny(user, condition, message string) registrationv1.Validation {
 func rules(holds []Entry) []registrationv1.NamedRuleWithOperations {
 	all := []registrationv1.RuleWithOperations{match.Rule([]string{registrationv1.GroupName},
 		[]string{"validatingwebhookconfigurations", "mutatingwebhookconfigurations"}, registrationv1.Delete)}
-	resources := sets.New[schema.GroupResource]()
+	deleted := sets.New[schema.GroupResource]()
+	created := sets.New[schema.GroupResource]()
 	for _, hold := range holds {
-		for _, name := range hold.Resources {
-			resources.Insert(schema.ParseGroupResource(name))
+		for _, name := range slices.Concat(hold.Resources, hold.Unseen) {
+			deleted.Insert(schema.ParseGroupResource(name))
+		}
+		for _, name := range hold.HookResources {
+			created.Insert(schema.ParseGroupResource(name))
 		}
 	}
-	all = append(all, match.DeleteRules(resources)...)
-	if slices.ContainsFunc(holds, func(hold Entry) bool { return hold.HooksInPolicy }) {
-		all = append(all, match.Rule(match.Everything, match.Everything, registrationv1.Create))
-	}
+	all = slices.Concat(all, match.Rules(deleted, registrationv1.Delete), match.Rules(created, registrationv1.Create))
 	named := make([]registrationv1.NamedRuleWithOperations, len(all))
 	for i, rule := range all {
 		named[i].RuleWithOperations = rule
@@ -91,17 +92,17 @@ func rules(holds []Entry) []registrationv1.NamedRuleWithOperations {
 
 // condition is true for those requests of a hold that reach no webhook.
 func (e Entry) condition() string {
-	const isConfiguration = `request.resource.group == "` + registrationv1.GroupName + `"`
+	isUnseen := fmt.Sprintf(`(request.resource.group == %s || %s)`, match.String(registrationv1.GroupName), match.IsResource(e.Unseen))
 	conditions := []string{"false"}
 	if e.ObjectsInPolicy && !e.Counted {
 		conditions = append(conditions, fmt.Sprintf(`request.operation == "DELETE" && %s && %s == %s`,
-			isConfiguration, match.Old.Release(), match.String(e.Release.String())))
+			isUnseen, match.Old.Release(), match.String(e.Release.String())))
 	}
 	if e.ObjectsInPolicy && len(e.Objects) > 0 {
 		reachesWebhook := fmt.Sprintf(`%s == %s && %s in %s`,
 			match.Old.Label(helm.ManagedByLabel), match.String(helm.ManagedByHelm), match.Old.Release(), match.List(e.Registered))
-		conditions = append(conditions, fmt.Sprintf(`request.operation == "DELETE" && (%s || !(%s)) && %s`,
-			isConfiguration, reachesWebhook, isListed(match.Old, match.Old.Metadata("name"), slices.Sorted(maps.Keys(e.Objects)))))
+		conditions = append(conditions, fmt.Sprintf(`request.operation == "DELETE" && (%s || %s && !(%s)) && %s`,
+			isUnseen, match.IsResource(e.Resources), reachesWebhook, isListed(match.Old, match.Old.Metadata("name"), slices.Sorted(maps.Keys(e.Objects)))))
 	}
 	if e.HooksInPolicy && len(e.Hooks) > 0 {
 		generated := match.New.Metadata("generateName") + "+" + match.String(generatedSuffix)

@@ -16,16 +16,34 @@ import (
 
 // store is the ConfigMap in which the replicas share the entries. It is always read live.
 type store struct {
+	clients    *kube.Clients
+	namespace  string
 	configMaps corev1client.ConfigMapInterface
 	// turn spares this replica's own writes from conflicting with each other.
 	turn chan struct{}
 
 	mu     sync.Mutex
 	queued []func(Entries)
+	// last is the data as of this replica's last edit. The leader edits after every change.
+	last map[string]string
 }
 
-func newStore(configMaps corev1client.ConfigMapInterface) *store {
-	return &store{configMaps: configMaps, turn: make(chan struct{}, 1)}
+func newStore(clients *kube.Clients, namespace string) *store {
+	return &store{clients: clients, namespace: namespace, configMaps: clients.CoreV1().ConfigMaps(namespace), turn: make(chan struct{}, 1)}
+}
+
+// createAgain brings back a ConfigMap that was deleted, with the entries that it had.
+func (s *store) createAgain(ctx context.Context) error {
+	s.mu.Lock()
+	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: names.Holds}, Data: s.last}
+	s.mu.Unlock()
+	if err := kube.TieToChart(ctx, s.clients, s.namespace, configMap); err != nil {
+		return err
+	}
+	if _, err := s.configMaps.Create(ctx, configMap, metav1.CreateOptions{FieldManager: names.Product}); err != nil {
+		return fmt.Errorf("making the holds again: %w", err)
+	}
+	return nil
 }
 
 func (s *store) read(ctx context.Context) (Entries, error) {
@@ -73,17 +91,22 @@ func (s *store) editTogether(ctx context.Context, change func(Entries)) error {
 }
 
 func (s *store) write(ctx context.Context, change func(Entries) error) error {
+	var data map[string]string
 	_, err := kube.Edit(ctx, s.configMaps, names.Holds, func(configMap *corev1.ConfigMap) (err error) {
 		now := time.Now()
 		all := decode(configMap.Data, now)
 		if err := change(all); err != nil {
 			return err
 		}
-		configMap.Data, err = encode(all, configMap.Data, now)
+		data, err = encode(all, configMap.Data, now)
+		configMap.Data = data
 		return err
 	})
 	if err != nil {
 		return fmt.Errorf("writing the holds: %w", err)
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.last = data
 	return nil
 }

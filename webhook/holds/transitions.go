@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 )
 
@@ -37,6 +38,7 @@ func (all Entries) begin(hold Entry, now time.Time) error {
 		hold.Phase = Pending
 		hold.ObjectsInPolicy = false
 		hold.HooksInPolicy = false
+		hold.HelmRelease = model.Reference{}
 	}
 	hold.Until = now.Add(patience)
 
@@ -78,7 +80,7 @@ const bytesPerName = 24
 // nameBytes is about what a hold's objects take up there.
 func (e Entry) nameBytes() int {
 	total := 0
-	for _, name := range slices.AppendSeq(slices.Concat(e.Resources, e.Parts), maps.Keys(e.Objects)) {
+	for _, name := range slices.AppendSeq(slices.Concat(e.Resources, e.Unseen, e.HookResources, e.Parts), maps.Keys(e.Objects)) {
 		total += len(name) + bytesPerName
 	}
 	return total
@@ -98,6 +100,7 @@ func (all Entries) hold(hold Entry, now time.Time) error {
 		placed.Registered = sets.List(sets.New(placed.Registered...).Intersection(sets.New(hold.Registered...)))
 	}
 	all[hold.Key()] = placed
+	all.follow(hold.Key(), hold.HelmRelease)
 	return nil
 }
 
@@ -181,6 +184,7 @@ func (all Entries) upgrade(u Upgrade, now time.Time) {
 // afterUpgrade is what remains of an entry. The refused Helm may still be at work, so a hold ends only
 // once it has gone quiet. Until then it lets go only of what the upgrade itself deletes or creates.
 func (e Entry) afterUpgrade(contents *helm.Contents, now time.Time) (_ Entry, remains bool) {
+	e.HelmRelease = model.Reference{}
 	switch {
 	case !e.isHold():
 		return e, false
@@ -210,6 +214,9 @@ func (e Entry) afterUpgrade(contents *helm.Contents, now time.Time) (_ Entry, re
 func (all Entries) expire(now time.Time) time.Duration {
 	var next time.Duration
 	for key, entry := range all {
+		if entry.follows() {
+			continue
+		}
 		end := entry.Until
 		if tailEnd := entry.LastRequest.Add(entry.Tail); entry.settled() && now.Before(tailEnd) {
 			end = slices.MinFunc([]time.Time{end, tailEnd}, time.Time.Compare)

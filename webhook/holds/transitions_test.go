@@ -64,6 +64,7 @@ func (w *world) expect(by helmVersion, contents helm.Contents) Entry {
 	write := Write{
 		Subject: subject, Record: &helm.Record{}, Contents: contents, Stored: helm.Stored{Value: fmt.Append(nil, w.writes)},
 		ReachesWebhook: func(helm.Hook) bool { return true }, ResourceOf: model.ObjectRef.GuessResource,
+		IsRegistered: func(resource schema.GroupResource) bool { return resource.Resource != "persistentvolumes" },
 	}
 	by(&write)
 	return Expect(write)
@@ -168,7 +169,7 @@ func TestTransitions(t *testing.T) {
 			w.refuseUninstall(helm3, deployment, configuration)
 			w.send(deletion(deployment), refused)
 			w.send(purge, allowed)
-			w.wait(helm3Tail - time.Second)
+			w.wait(longTail - time.Second)
 			w.wantInPolicy(true)
 			w.wait(time.Second)
 			w.wantInPolicy(false)

@@ -23,6 +23,7 @@ const (
 // Parts of a request. A deletecollection has no name.
 const (
 	RequestName = `request.?name.orValue("")`
+	IsDryRun    = `request.?dryRun.orValue(false)`
 	User        = `request.userInfo.?username.orValue("")`
 )
 
@@ -42,6 +43,11 @@ func List(items []string) string {
 // cheaper than a list, which CEL builds anew for each request.
 func Among(expression string, words []string) string {
 	return fmt.Sprintf(`%s.contains(" "+%s+" ")`, String(" "+strings.Join(words, " ")+" "), expression)
+}
+
+// IsResource is true for a request to one of some resources, each given as "resource.group".
+func IsResource(resources []string) string {
+	return `(request.resource.resource + (request.resource.group == "" ? "" : "." + request.resource.group)) in ` + List(resources)
 }
 
 // Metadata reads a text field of the metadata, and gives "" where there is none.

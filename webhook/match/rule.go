@@ -21,15 +21,15 @@ func Rule(groups, resources []string, operations ...registrationv1.OperationType
 	}
 }
 
-// DeleteRules builds a rule for each API group of some resources.
-func DeleteRules(resources sets.Set[schema.GroupResource]) []registrationv1.RuleWithOperations {
+// Rules builds a rule for each API group of some resources.
+func Rules(resources sets.Set[schema.GroupResource], operation registrationv1.OperationType) []registrationv1.RuleWithOperations {
 	byGroup := map[string][]string{}
 	for resource := range resources {
 		byGroup[resource.Group] = append(byGroup[resource.Group], resource.Resource)
 	}
 	var rules []registrationv1.RuleWithOperations
 	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
-		rules = append(rules, Rule([]string{group}, slices.Sorted(slices.Values(byGroup[group])), registrationv1.Delete))
+		rules = append(rules, Rule([]string{group}, slices.Sorted(slices.Values(byGroup[group])), operation))
 	}
 	return rules
 }

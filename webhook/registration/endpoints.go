@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crd-lifeguard/crd-lifeguard/webhook/holds"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/registration/inforce"
 )
 
 // Webhook names one of the guard's webhooks.
@@ -27,6 +28,7 @@ const (
 	Owners        Webhook = "owners"
 	ClaimedOwners Webhook = "claimed-owners"
 	Parts         Webhook = "parts"
+	Probe         Webhook = inforce.Webhook
 )
 
 // Path is where the webhook is served for the registration of a UID.

@@ -70,7 +70,7 @@ func (g guardRules) forNodes(name Webhook, nodes []model.Node, kinds model.Kinds
 			namespaces.Insert(node.Namespace)
 			resources.Insert(kinds.Resource(node.ObjectRef))
 		}
-		entry := g.entry(name, match.DeleteRules(resources)...)
+		entry := g.entry(name, match.Rules(resources, registrationv1.Delete)...)
 		// A selector costs less than a condition. It lets every cluster-scoped object through.
 		namespaces.Delete(metav1.NamespaceAll)
 		if len(namespaces) > 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
@@ -11,14 +12,16 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/argocd"
 )
 
 // tieToNamespace makes lifeguard's Namespace the owner of its cluster-scoped admission objects, so
 // that they cannot outlive it and fail closed for ever.
 func (g *Guard) tieToNamespace(ctx context.Context, _ string) (time.Duration, error) {
-	guard, hasGuard := g.Inventory.Guard.Get(names.Product)
-	fence, hasFence := g.Inventory.Fence.Get(names.Fence)
-	if (!hasGuard || len(guard.OwnerReferences) > 0) && (!hasFence || len(fence.OwnerReferences) > 0) {
+	isTied := func(registration *kube.Registration) bool {
+		return len(registration.OwnerReferences) > 0 != argocd.Manages(registration)
+	}
+	if !slices.ContainsFunc(slices.Concat(g.Inventory.Guard.All(), g.Inventory.Fence.All()), func(r *kube.Registration) bool { return !isTied(r) }) {
 		return 0, nil
 	}
 	namespace, err := g.Clients.CoreV1().Namespaces().Get(ctx, g.Namespace, metav1.GetOptions{})
@@ -39,9 +42,15 @@ func (g *Guard) tieToNamespace(ctx context.Context, _ string) (time.Duration, er
 	return 0, errors.Join(setOwner(ctx, g.Clients.Registrations(), names.Fence, reference), setOwner(ctx, g.Clients.Registrations(), names.Product, reference))
 }
 
+// setOwner gives an object of Argo CD's none. That never deletes an object with an owner, so it would be
+// left behind when lifeguard's Application goes.
 func setOwner[O kube.Object](ctx context.Context, client kube.Editable[O], name string, reference metav1.OwnerReference) error {
 	_, err := kube.Edit(ctx, client, name, func(live O) error {
-		live.SetOwnerReferences([]metav1.OwnerReference{reference})
+		if argocd.Manages(live) {
+			live.SetOwnerReferences(nil)
+		} else {
+			live.SetOwnerReferences([]metav1.OwnerReference{reference})
+		}
 		return nil
 	})
 	if kube.IgnoreNotFound(err) != nil {

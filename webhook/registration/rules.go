@@ -7,8 +7,6 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -17,8 +15,10 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 	"github.com/crd-lifeguard/crd-lifeguard/webhook/match"
+	"github.com/crd-lifeguard/crd-lifeguard/webhook/registration/inforce"
 )
 
 // builtInControllers are exempt from the guard. They delete objects that inherit Helm's marks, and must work in an outage.
@@ -58,19 +58,32 @@ type guardRules struct {
 	to     adoption.Endpoint
 	// uid is the registration's.
 	uid types.UID
+	// apiGroups are those that the cluster serves.
+	apiGroups []string
 }
 
-func guardEntries(guarded impact.Guarded, cfg *config.Config, to adoption.Endpoint, uid types.UID) []registrationv1.ValidatingWebhook {
-	rules := guardRules{config: cfg, to: to, uid: uid}
+// all makes every webhook.
+func (g guardRules) all(guarded impact.Guarded) []registrationv1.ValidatingWebhook {
 	entries := slices.Concat(
-		rules.forRecords(guarded.Releases), rules.forUpgrades(slices.Concat(guarded.Releases, guarded.ClaimedReleases)),
-		rules.forObjects(guarded.Releases), rules.forCRDs(), rules.forHooks(guarded.Namespaces), rules.forNamespaces(guarded.OperatorNamespaces),
-		rules.forOwners(guarded), rules.forParts(guarded),
+		g.forRecords(guarded.Releases), g.forUpgrades(slices.Concat(guarded.Releases, guarded.ClaimedReleases)),
+		g.forObjects(guarded.Releases), g.forCRDs(), g.forHooks(guarded.Namespaces),
+		g.forNamespaces(slices.Concat(guarded.OperatorNamespaces, guarded.FormerNamespaces)),
+		g.forOwners(guarded), g.forParts(guarded),
 	)
-	if cfg.Mode == config.Warn {
-		return failOpen(entries)
+	if g.config.Mode == config.Warn {
+		entries = failOpen(entries)
 	}
-	return entries
+	return append(entries, g.probe())
+}
+
+// probe makes the webhook on the dry run that shows whether the guard is in force. It fails closed, so that
+// the dry run says why a call failed. No other request matches it.
+func (g guardRules) probe() registrationv1.ValidatingWebhook {
+	probe := newEntry(g.to, string(Probe), Probe.Path(g.uid), inforce.Timeout, match.Rule(coreGroup, []string{"configmaps"}, registrationv1.Update))
+	probe.NamespaceSelector = selector(oneOf(corev1.LabelMetadataName, g.to.Namespace))
+	probe.ObjectSelector = selector(oneOf(names.Probe, "true"))
+	probe.MatchConditions = []registrationv1.MatchCondition{condition("dry-run", match.IsDryRun)}
+	return probe
 }
 
 func (g guardRules) entry(name Webhook, rules ...registrationv1.RuleWithOperations) registrationv1.ValidatingWebhook {
@@ -139,7 +152,7 @@ func namesOf(releases []model.Owner) []string {
 func (g guardRules) forObjects(guarded []model.Owner) []registrationv1.ValidatingWebhook {
 	var entries []registrationv1.ValidatingWebhook
 	for chunk := range slices.Chunk(guarded, releaseChunk) {
-		objects := g.entry(Objects, match.Rule(match.Everything, match.Everything, registrationv1.Delete))
+		objects := g.entry(Objects, g.chartKinds(registrationv1.AllScopes, registrationv1.Delete)...)
 		objects.ObjectSelector = selector(oneOf(helm.ManagedByLabel, helm.ManagedByHelm))
 		var listed []string
 		for _, release := range chunk {
@@ -179,8 +192,7 @@ func (g guardRules) isGuardedCRD() string {
 
 // forHooks makes the webhook on delete hooks in the namespaces of guarded releases.
 func (g guardRules) forHooks(namespaces []string) []registrationv1.ValidatingWebhook {
-	hooks := g.entry(Hooks, match.Rule(match.Everything, match.Everything, registrationv1.Create, registrationv1.Update))
-	hooks.Rules[0].Scope = new(registrationv1.NamespacedScope)
+	hooks := g.entry(Hooks, g.chartKinds(registrationv1.NamespacedScope, registrationv1.Create, registrationv1.Update)...)
 	hooks.MatchConditions = unlessKubernetes("delete-hook", match.New.IsDeleteHook())
 	return g.within(namespaces, hooks)
 }
@@ -195,26 +207,10 @@ func (g guardRules) forNamespaces(namespaces []string) []registrationv1.Validati
 // within limits a webhook to some namespaces, or drops it if there are none. Lifeguard's own is left out,
 // because its Namespace and its pre-delete hook must never need lifeguard.
 func (g guardRules) within(namespaces []string, entry registrationv1.ValidatingWebhook) []registrationv1.ValidatingWebhook {
-	namespaces = slices.DeleteFunc(slices.Clone(namespaces), func(namespace string) bool { return namespace == g.to.Namespace })
+	namespaces = sets.List(sets.New(namespaces...).Delete(g.to.Namespace))
 	if len(namespaces) == 0 {
 		return nil
 	}
 	entry.NamespaceSelector = selector(oneOf(corev1.LabelMetadataName, namespaces...))
 	return []registrationv1.ValidatingWebhook{entry}
-}
-
-// CoversObjectsOf reports whether deletes of a release's objects reach the guard.
-func CoversObjectsOf(registration *kube.Registration, release model.Owner) bool {
-	return registration != nil && slices.ContainsFunc(registration.Webhooks, func(entry registrationv1.ValidatingWebhook) bool {
-		return strings.HasPrefix(entry.Name, string(Objects)) && len(entry.MatchConditions) > 0 &&
-			strings.Contains(entry.MatchConditions[0].Expression, " "+release.String()+" ")
-	})
-}
-
-// CoversHooksIn reports whether the hooks in a namespace reach the guard.
-func CoversHooksIn(registration *kube.Registration, namespace string) bool {
-	return registration != nil && slices.ContainsFunc(registration.Webhooks, func(entry registrationv1.ValidatingWebhook) bool {
-		selects, err := metav1.LabelSelectorAsSelector(entry.NamespaceSelector)
-		return strings.HasPrefix(entry.Name, string(Hooks)) && err == nil && selects.Matches(labels.Set{corev1.LabelMetadataName: namespace})
-	})
 }

@@ -28,7 +28,7 @@ var endpoint = adoption.Endpoint{Namespace: "lifeguard", Port: 443, CABundle: []
 func render(guarded impact.Guarded, mode config.Mode) *kube.Registration {
 	cfg := config.Default()
 	cfg.Mode = mode
-	return &kube.Registration{Webhooks: guardEntries(guarded, cfg, endpoint, "uid")}
+	return &kube.Registration{Webhooks: guardRules{config: cfg, to: endpoint, uid: "uid", apiGroups: []string{"", "apps", "certificates.k8s.io", sample.Group}}.all(guarded)}
 }
 
 func TestWhichWebhooksFailClosed(t *testing.T) {
@@ -38,11 +38,11 @@ func TestWhichWebhooksFailClosed(t *testing.T) {
 		mode         config.Mode
 		closed, open string
 	}{
-		"nothing to guard":             {impact.Guarded{}, config.Enforce, "crds", "other-records"},
-		"an operator without an Owner": {impact.Guarded{OperatorNamespaces: []string{"system"}}, config.Enforce, "crds namespaces", "other-records"},
-		"one release":                  {one, config.Enforce, "records objects crds hooks namespaces", "other-records purges upgrades"},
-		"warn mode":                    {one, config.Warn, "", "records other-records purges upgrades objects crds hooks namespaces"},
-		"in lifeguard's namespace":     {impact.Guarded{Releases: one.Releases, Namespaces: []string{"lifeguard"}, OperatorNamespaces: []string{"lifeguard"}}, config.Enforce, "records objects crds", "other-records purges upgrades"},
+		"nothing to guard":             {impact.Guarded{}, config.Enforce, "crds probe", "other-records"},
+		"an operator without an Owner": {impact.Guarded{OperatorNamespaces: []string{"system"}}, config.Enforce, "crds namespaces probe", "other-records"},
+		"one release":                  {one, config.Enforce, "records objects crds hooks namespaces probe", "other-records purges upgrades"},
+		"warn mode":                    {one, config.Warn, "probe", "records other-records purges upgrades objects crds hooks namespaces"},
+		"in lifeguard's namespace":     {impact.Guarded{Releases: one.Releases, Namespaces: []string{"lifeguard"}, OperatorNamespaces: []string{"lifeguard"}}, config.Enforce, "records objects crds probe", "other-records purges upgrades"},
 	} {
 		byPolicy := map[registrationv1.FailurePolicyType][]string{}
 		registered := render(tc.guarded, tc.mode)
@@ -83,7 +83,7 @@ func TestWhichWebhooksSelectARecord(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if slices.Contains(entry.Rules[0].Resources, "secrets") && selects.Matches(set) {
+			if slices.Equal(entry.Rules[0].Resources, recordStores) && selects.Matches(set) {
 				selecting = append(selecting, strings.TrimSuffix(entry.Name, ".crd-lifeguard.io"))
 			}
 		}
@@ -146,7 +146,8 @@ func TestOwnersAndPartsAreListedOneByOne(t *testing.T) {
 		}
 	}
 	var got []string
-	for _, entry := range render(guarded, config.Enforce).Webhooks[2:] {
+	entries := render(guarded, config.Enforce).Webhooks
+	for _, entry := range entries[2 : len(entries)-1] {
 		got = append(got, fmt.Sprintln(strings.TrimSuffix(entry.Name, ".crd-lifeguard.io"), *entry.FailurePolicy, len(entry.Rules), entry.Rules[0].Resources[0]))
 		if length := len(entry.MatchConditions[0].Expression); length > 100_000 {
 			t.Errorf("the expression of %s has %d characters", entry.Name, length)

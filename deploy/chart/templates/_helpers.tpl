@@ -18,7 +18,12 @@ labels: {{- include "lifeguard.labels" . | nindent 2 }}
 {{- end }}
 
 {{- define "lifeguard.config" -}}
-{{ pick .Values "mode" "orphanGrace" "verdictTimeout" "snapshotRetention" "snapshotLimit" "apiGroups" "releases" "bookkeeping" "safeFinalizers" "certManager" | toYaml }}
+{{ pick .Values "mode" "orphanGrace" "verdictTimeout" "snapshotRetention" "snapshotLimit" "apiGroups" "releases" "bookkeeping" "fallback" "safeFinalizers" "certManager" | toYaml }}
+{{- end }}
+
+{{/* Not empty if there is a PodDisruptionBudget. With one replica it would block a drain. */}}
+{{- define "lifeguard.hasBudget" -}}
+{{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicaCount) 1) }}true{{ end }}
 {{- end }}
 
 {{/* What the server's pod and the hook's pod share. Both meet Pod Security "restricted". */}}

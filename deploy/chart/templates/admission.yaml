@@ -7,6 +7,9 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: {{ . }}
   labels: {{- include "lifeguard.labels" $ | nindent 4 }}
+  annotations:
+    # Or AKS keeps every webhook away from kube-system, where operators run too.
+    admissions.enforcer/disabled: "true"
 {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -14,6 +17,9 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: crd-lifeguard
   labels: {{- include "lifeguard.labels" . | nindent 4 }}
+  annotations:
+    # The server adds to resourceRules for as long as a hold needs it, which a Kustomization would undo.
+    kustomize.toolkit.fluxcd.io/ssa: IfNotPresent
 spec:
   failurePolicy: Fail
   # Every default is stated, so that the server's writes leave this field exactly as Helm applied it.
@@ -27,6 +33,11 @@ spec:
         apiVersions: ["*"]
         resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
         scope: "*"
+      {{- /* An upgrade keeps the rules of the holds that are in force. */}}
+      {{- $live := lookup "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicy" "" "crd-lifeguard" }}
+      {{- range dig "spec" "matchConstraints" "resourceRules" (list "") $live | rest }}
+      - {{ toJson . }}
+      {{- end }}
   # A policy needs validations or audit annotations, and the validations are the server's to write.
   auditAnnotations:
     - key: canary

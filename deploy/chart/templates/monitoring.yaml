@@ -30,7 +30,36 @@ spec:
           for: 5m
           labels: {severity: critical}
           annotations:
-            summary: No crd-lifeguard replica is leading. If none runs, guarded releases cannot be changed and adopted CRDs cannot be read.
+            summary: No crd-lifeguard replica is leading. If none runs, no operator or CRD can be removed, and adopted CRDs cannot be read.
+        - alert: CRDLifeguardNotInForce
+          expr: min(crd_lifeguard_guard_in_force) == 0
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: The guard of crd-lifeguard is not in force. Run kubectl lifeguard status.
+        - alert: CRDLifeguardObjectMissing
+          expr: max(crd_lifeguard_missing_objects) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: An object of the crd-lifeguard chart is gone. Run kubectl lifeguard status.
+        - alert: CRDLifeguardOverridden
+          expr: sum by (action) (increase(crd_lifeguard_verdicts_total{outcome="overridden"}[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: An override let a removal pass the guard. Its Event, with the reason Overridden, names the user.
+        - alert: CRDLifeguardStuckCRD
+          expr: max(crd_lifeguard_stuck_crds) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: A CRD is stuck in Terminating. Run kubectl lifeguard doctor.
+        - alert: CRDLifeguardSnapshotsNearLimit
+          expr: max(crd_lifeguard_snapshot_bytes) / max(crd_lifeguard_snapshot_limit_bytes) > 0.9
+          for: 10m
+          labels: {severity: info}
+          annotations:
+            summary: The snapshots of crd-lifeguard take over 90% of snapshotLimit, so the oldest will make room.
         - alert: CRDLifeguardOrphanedCRD
           expr: sum by (state) (crd_lifeguard_crds{state!~"Healthy|NoObjects"}) > 0
           for: 30m

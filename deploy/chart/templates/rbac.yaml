@@ -13,10 +13,10 @@ rules:
   - apiGroups: {{ .Values.apiGroups | default (list "*") | toJson }}
     resources: ["*"]
     verbs: [list, watch]
-  # Adopts and hands back.
+  # The update adopts and hands back.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch{{ if .Values.fallback.enabled }}, update{{ end }}]
   # Works out who runs what.
   - apiGroups: [""]
     resources: [services, namespaces]
@@ -44,9 +44,18 @@ rules:
   - apiGroups: [kustomize.toolkit.fluxcd.io, helm.toolkit.fluxcd.io]
     resources: [kustomizations, helmreleases]
     verbs: [list, watch]
-  - apiGroups: [admissionregistration.k8s.io, apiregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations, apiservices]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     verbs: [list]
+  # These also name the API groups for its rules.
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [list, watch]
+  # Notices when an object of this chart is gone.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings]
+    resourceNames: [crd-lifeguard]
+    verbs: [get]
   # Keeps its own registrations current, and cannot create any.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, validatingadmissionpolicies, validatingadmissionpolicybindings]
@@ -61,7 +70,7 @@ rules:
     verbs: [create, patch]
   {{- range .Values.safeFinalizers }}
   {{- $name := splitn "." 2 .crd }}
-  {{- if or (not $.Values.apiGroups) (has $name._1 $.Values.apiGroups) }}
+  {{- if and $.Values.fallback.enabled (or (not $.Values.apiGroups) (has $name._1 $.Values.apiGroups)) }}
   - apiGroups: [{{ quote $name._1 }}]
     resources: [{{ quote $name._0 }}]
     verbs: [get, patch]
@@ -76,6 +85,20 @@ rules:
     resources: [configmaps]
     resourceNames: [crd-lifeguard-holds]
     verbs: [get, list, watch, update, patch]
+  # Makes the holds and the Lease, since RBAC cannot limit a create by name. The hook lists Helm's records.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  # Notices when an object of this chart is gone.
+  {{- range $group, $resources := dict "" "configmaps, serviceaccounts" "apps" "deployments" "rbac.authorization.k8s.io" "roles, rolebindings" "policy" "poddisruptionbudgets" "networking.k8s.io" "networkpolicies" "monitoring.coreos.com" "servicemonitors, prometheusrules" }}
+  - apiGroups: [{{ quote $group }}]
+    resources: [{{ $resources }}]
+    resourceNames: [crd-lifeguard]
+    verbs: [get]
+  {{- end }}
   # The certificate and the snapshots.
   - apiGroups: [""]
     resources: [secrets]
@@ -88,7 +111,7 @@ rules:
   - apiGroups: [cert-manager.io]
     resources: [certificates, issuers]
     resourceNames: [crd-lifeguard]
-    verbs: [create, patch]
+    verbs: [list, watch, create, patch]
   {{- end }}
 {{- range list "ClusterRole" "Role" }}
 ---

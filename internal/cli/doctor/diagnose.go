@@ -18,12 +18,9 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
-// namespacePatience is the age below which a deletion may simply be under way.
-const namespacePatience = time.Minute
-
 // diagnose turns what was read into findings. It reads nothing itself.
 func (s *clusterState) diagnose(now time.Time) *Report {
-	slices.SortFunc(s.report.Findings, func(a, b *Finding) int { return cmp.Compare(a.Text, b.Text) })
+	slices.SortStableFunc(s.report.Findings, func(a, b *Finding) int { return cmp.Compare(a.Text, b.Text) })
 	for _, name := range s.backends() {
 		if s.broken(name) {
 			s.diagnoseService(name)
@@ -45,7 +42,7 @@ func (s *clusterState) diagnose(now time.Time) *Report {
 		}
 	}
 	for _, namespace := range s.terminating {
-		if !s.explained.Has(namespace.Name) && now.Sub(namespace.DeletionTimestamp.Time) > namespacePatience {
+		if !s.explained.Has(namespace.Name) && model.IsOverdue(namespace.DeletionTimestamp.Time, now) {
 			s.diagnoseNamespace(namespace)
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
 )
 
 // clusterState is everything that was read. Nothing uses discovery, which one dead APIService makes partial.
@@ -56,11 +57,21 @@ type read struct {
 	run  func() error
 }
 
-// Examine reads the cluster, going on past whatever it cannot read, and diagnoses it.
-func Examine(ctx context.Context, reader cluster.Reader, cfg *config.Config) *Report {
+// Examine reads the cluster, going on past whatever it cannot read, and diagnoses it. serverNamespace is
+// lifeguard's.
+func Examine(ctx context.Context, reader cluster.Reader, cfg *config.Config, serverNamespace string) *Report {
 	s := newClusterState()
+	judge := pipeline.NewJudge(ctx, reader, cfg)
 	s.readAll([]read{
-		{"CRDs", func() error { return s.readCRDs(ctx, reader, cfg) }},
+		{"lifeguard", func() error {
+			s.report.Lifeguard = ExamineLifeguard(ctx, reader.Clients, judge, serverNamespace)
+			return nil
+		}},
+		{"CRDs", func() error {
+			all, err := judge.CRDs()
+			s.readCRDs(ctx, reader, cfg, all)
+			return err
+		}},
 		{"Namespaces", func() error { return s.readNamespaces(ctx, reader.Clients) }},
 		{"admission webhooks", func() (err error) {
 			s.configurations, err = backend.Configurations(ctx, reader.Clients)
@@ -90,6 +101,7 @@ func Examine(ctx context.Context, reader cluster.Reader, cfg *config.Config) *Re
 		}})
 	}
 	s.readAll(inspections)
+	s.report.Findings = append(s.report.Findings, s.report.Diagnose()...)
 	return s.diagnose(time.Now())
 }
 
@@ -111,11 +123,7 @@ func (s *clusterState) readNamespaces(ctx context.Context, clients *kube.Clients
 	})
 }
 
-func (s *clusterState) readCRDs(ctx context.Context, reader cluster.Reader, cfg *config.Config) error {
-	all, err := reader.CRDs(ctx)
-	if err != nil {
-		return err
-	}
+func (s *clusterState) readCRDs(ctx context.Context, reader cluster.Reader, cfg *config.Config, all []*model.CRD) {
 	s.report.CRDs = len(all)
 	operators := reader.Operators(ctx, cfg)
 	claims := sync.OnceValue(func() *impact.ClaimOwners { return reader.ClaimOwners(ctx) })
@@ -134,7 +142,6 @@ func (s *clusterState) readCRDs(ctx context.Context, reader cluster.Reader, cfg 
 		}})
 	}
 	s.readAll(scans)
-	return nil
 }
 
 func readAPIServices(ctx context.Context, clients *kube.Clients) ([]apiService, error) {

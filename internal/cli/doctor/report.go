@@ -26,6 +26,9 @@ const (
 	AdoptedByRequest Cause = "Adopted"
 	StoredViews      Cause = "StoredViews"
 	DeletionPaused   Cause = "DeletionPaused"
+	NotInForce       Cause = "GuardNotInForce"
+	ChartIncomplete  Cause = "ChartIncomplete"
+	DeletionPending  Cause = "DeletionPending"
 	NotObserved      Cause = "NotObserved"
 )
 
@@ -64,6 +67,7 @@ type Report struct {
 	State    model.State `json:"state"`
 	CRDs     int         `json:"crds"`
 	Findings []*Finding  `json:"findings"`
+	*Lifeguard
 }
 
 func (r *Report) add(cause Cause, text string) *Finding {

@@ -1,6 +1,9 @@
 package impact
 
 import (
+	"maps"
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
@@ -14,6 +17,8 @@ type Guarded struct {
 	Namespaces []string
 	// OperatorNamespaces are those, and all others that hold an operator or an owner of one.
 	OperatorNamespaces []string
+	// FormerNamespaces are those that an operator has just left. Replicas remember different ones.
+	FormerNamespaces []string
 	// Owners are the objects that would take an operator or a CRD along.
 	Owners, ClaimedOwners []model.Node
 	// Workloads are the operators, and Applications are Argo CD's names for those that installed some.
@@ -25,8 +30,8 @@ type Guarded struct {
 // Guarded works that out. What a release ships is only in its record, so every workload that may write
 // a custom resource counts.
 func (l *Lineage) Guarded() Guarded {
-	guarded := Guarded{Kinds: l.Kinds}
-	operatorNamespaces := sets.KeySet(l.formerHomes(l.Staying(&model.Change{})))
+	guarded := Guarded{Kinds: l.Kinds, FormerNamespaces: slices.Sorted(maps.Keys(l.formerHomes(l.Staying(&model.Change{}))))}
+	operatorNamespaces := sets.New[string]()
 	for _, node := range l.traced {
 		reach := l.reach[node.ObjectRef]
 		if release := node.Marks.Release(); !l.Config.For(release).Ignore {

@@ -52,7 +52,7 @@ func TestWhoseHomeANamespaceIs(t *testing.T) {
 		change.Add(cluster.Namespaces[0])
 		tc.world.spread(lineage.Cascade(&change))
 		got := harmTo(lineage, &change)
-		if guarded := slices.Contains(lineage.Guarded().OperatorNamespaces, "system"); got != tc.want || guarded != (got != "") {
+		if guarded := slices.Contains(slices.Concat(lineage.Guarded().OperatorNamespaces, lineage.Guarded().FormerNamespaces), "system"); got != tc.want || guarded != (got != "") {
 			t.Errorf("%s: got %q, want %q; it is guarded: %t", name, got, tc.want, guarded)
 		}
 	}

@@ -73,6 +73,12 @@ func (d Decision) adopting(crd *model.CRD) Decision {
 
 // lettingGo hands the CRD back, and lowers the fence some time later.
 func (d Decision) lettingGo(facts Facts) Decision {
+	if facts.CRD.NeedsHandBack() && facts.Disabled {
+		// The fence stays up for as long as lifeguard converts.
+		d.State = AdoptionDeclined
+		d.Reason = "it is still adopted, but fallback.enabled is false; run kubectl lifeguard hand-back --all"
+		return d
+	}
 	if facts.CRD.NeedsHandBack() {
 		d.Action = HandBack
 		d.Timers.HandedBack = Timer{}

@@ -27,6 +27,9 @@ const (
 	Unobserved       State = "Unobserved"
 )
 
+// States are all of them.
+var States = []State{Healthy, ServiceMissing, NoObjects, OperatorRunning, Adopted, DeletionPaused, AdoptionDeclined, BackedOff, Unobserved}
+
 // Read is a live read. A decision asks for one only when it needs it.
 type Read int
 
@@ -48,6 +51,8 @@ type Facts struct {
 	Reads map[Read]model.Fact
 	// MayAdopt is false outside the configured API groups.
 	MayAdopt bool
+	// Disabled means that the fallback is off, so the server may write no CRD.
+	Disabled bool
 	// FenceAvailable is false once lifeguard is being removed. Without a fence no view is safe.
 	FenceAvailable bool
 	// Fenced means that the fence covers the CRD.
@@ -115,6 +120,8 @@ func classify(facts Facts, timers Timers) Decision {
 // objection is the state of a CRD that cannot be adopted even on request, or the zero value.
 func objection(facts Facts) Decision {
 	switch {
+	case facts.Disabled:
+		return in(AdoptionDeclined, "it needs a conversion webhook, but fallback.enabled is false")
 	case !facts.FenceAvailable || !facts.MayAdopt:
 		return in(AdoptionDeclined, "lifeguard's write fence is removed or retired")
 	case facts.BackingOff || facts.CRD.Adoption != nil && facts.CRD.Adoption.Overwritten:

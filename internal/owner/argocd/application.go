@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -35,6 +36,9 @@ type application struct {
 		Sync *operation `json:"sync"`
 	} `json:"operation"`
 	Status struct {
+		OperationState struct {
+			Message string `json:"message"`
+		} `json:"operationState"`
 		Resources []resource `json:"resources"`
 		Sync      struct {
 			revisions  `json:",inline"`
@@ -97,6 +101,9 @@ func Application(node model.Node, content map[string]any) (model.Installer, erro
 			Command: text.Command("argocd", "app", "delete", node.Namespace+"/"+node.Name, "--cascade=false"),
 		},
 	}
+	// The message stays after a revert, which leaves nothing to prune.
+	installer.Refused = strings.Contains(app.Status.OperationState.Message, names.Refusal) &&
+		slices.ContainsFunc(app.Status.Resources, func(listed resource) bool { return listed.RequiresPruning && !listed.Hook })
 	if sync := app.Operation.Sync; sync != nil {
 		installer.Sync = app.sync()
 		installer.OnPrune = sync.SyncOptions.policy("Prune")

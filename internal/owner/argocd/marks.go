@@ -41,6 +41,12 @@ func GuessMark(kind schema.GroupKind, object metav1.Object) model.Mark {
 	return mark
 }
 
+// Manages reports whether Argo CD has applied an object, whichever way it marks what it has.
+func Manages(object metav1.Object) bool {
+	return object.GetAnnotations()[TrackingAnnotation] != "" ||
+		slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "argocd-controller" })
+}
+
 // Instance is the name by which marks know an Application.
 func Instance(application model.Owner) string {
 	if application.Namespace == "" {

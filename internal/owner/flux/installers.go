@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -64,6 +65,9 @@ func Kustomization(node model.Node, content map[string]any) (model.Installer, er
 	policy := cmp.Or(stated.Spec.DeletionPolicy, "MirrorPrune")
 	found.Cascades = found.Cascades && (policy == "Delete" || policy == "WaitForTermination" || policy == "MirrorPrune" && stated.Spec.Prune)
 	found.Replaces = stated.Spec.Force
+	found.Refused = !stated.Spec.Suspend && slices.ContainsFunc(stated.Status.Conditions, func(condition metav1.Condition) bool {
+		return strings.Contains(condition.Message, names.Refusal)
+	})
 	found.Inventory = map[model.ObjectRef]model.Installed{}
 	if stated.Spec.KubeConfig != nil {
 		return found, err
