@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
@@ -155,6 +154,5 @@ func TestRetiringHandsEverythingBack(t *testing.T) {
 	c.AwaitEvent(s.name, "AdoptionDeclined", "")
 	wantNothingOfLifeguards(c, s.name)
 	wantEqual(t, original, s.live().Spec)
-	left := c.Kubectl("get", "validatingwebhookconfigurations", "-o", "name").OK().Stdout
-	wantEqual(t, []string{"validatingwebhookconfiguration.admissionregistration.k8s.io/crd-lifeguard-canary"}, slices.Collect(strings.FieldsSeq(left)))
+	c.Kubectl("get", "validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings").OK("No resources")
 }

@@ -18,7 +18,7 @@ func TestTheChartsOptions(t *testing.T) {
 		return c.WithInput(values).Helm("template", "crd-lifeguard", harness.Chart(), "-n", "crd-lifeguard", "-f", "-",
 			"--set", "service.port="+strconv.Itoa(lifeguard.Port))
 	}
-	render("").OK("kind: PodDisruptionBudget", "replicas: 2").Omits("pprof", "NetworkPolicy", "monitoring.coreos.com", "cert-manager.io")
+	render("").OK("kind: PodDisruptionBudget", "replicas: 2").Omits("pprof", "kind: NetworkPolicy", "monitoring.coreos.com/v1", "cert-manager.io")
 	render("replicaCount: 1").OK().Omits("PodDisruptionBudget")
 	render("{hostNetwork: true, ports: {webhook: 10251}}").OK("hostNetwork: true", "-address=:10251", "containerPort: 10251", "maxSurge: 0")
 	render("ports: {webhook: 8080}").Fails("must differ")

@@ -59,6 +59,7 @@ func TestAHoldSurvivesAnUpgradeOfLifeguardAndTheLossOfItsState(t *testing.T) {
 	census.Intact()
 	c.Plugin("status").OK("The guard is in force", "has lost ValidatingWebhookConfiguration crd-lifeguard-canary")
 	later.finalize("w")
+	c.Kubectl("delete", "widgets."+later.group, "w", "-n", later.name).OK()
 	laterRelease.Helm("uninstall").OK()
 }
 

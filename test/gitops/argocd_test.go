@@ -83,7 +83,7 @@ func startArgoCD(c *harness.Cluster, tools harness.GitOpsTools) {
 	start := func(name string, args ...string) {
 		startController(c, "argocd", name, append([]string{
 			"ARGOCD_BINARY_NAME=" + name, "ARGOCD_FAKE_IN_CLUSTER=true", "ARGOCD_GPG_ENABLED=false", "ARGOCD_SSH_DATA_PATH=" + c.Dir,
-			"ARGOCD_TLS_DATA_PATH=" + c.Dir, "ARGOCD_PLUGINSOCKFILEPATH=" + harness.TempDir(c), tools.ArgoCD,
+			"PATH=" + filepath.Dir(c.Tools.Helm3) + ":" + os.Getenv("PATH"), "ARGOCD_TLS_DATA_PATH=" + c.Dir, "ARGOCD_PLUGINSOCKFILEPATH=" + harness.TempDir(c), tools.ArgoCD,
 		}, args...)...)
 	}
 	start("argocd-repo-server", redis, "--address=127.0.0.1", "--port", strconv.Itoa(repoPort), "--disable-tls", "--revision-cache-expiration=1s")

@@ -25,6 +25,8 @@ import (
 // controller listens on all addresses.
 const isolatedVariable = "LIFEGUARD_ISOLATED"
 
+const sharedValues = "verdictTimeout: 8s\n"
+
 var (
 	session   = harness.NewSession()
 	tools     harness.GitOpsTools
@@ -45,7 +47,7 @@ func TestMain(m *testing.M) {
 	gitURL = serveGit(shared)
 	startArgoCD(shared, tools)
 	startFlux(shared, tools)
-	lifeguard = shared.InstallLifeguard("verdictTimeout: 8s\n")
+	lifeguard = shared.InstallLifeguard(sharedValues)
 	session.Exit(m.Run())
 }
 

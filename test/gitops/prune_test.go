@@ -58,6 +58,10 @@ func TestARevertAfterARefusedPruneBringsAllBack(t *testing.T) {
 		census := o.Cluster.CensusOf(needed(o).String())
 		s.push(o.Bundle().Only("namespace", "crd"))
 		s.awaitStatus("refused to prune")
+		pending := tool.kind + " " + tool.namespace + "/" + o.Name + " keeps trying a prune"
+		harness.Eventually(t, "status to name the prune", func() error {
+			return harness.Unless(o.Cluster.Plugin("status").Says(pending), "it does not")
+		})
 		// The hold from the refusal is not in the way of the next change.
 		s.sync(o.Bundle())
 		census.Intact()

@@ -48,6 +48,11 @@ func TestCertManagerIssuesAndRenews(t *testing.T) {
 	guarded := n.newOperator("guarded")
 	orphans := []*standin.PolicyController{n.newOrphan("orphan")}
 
+	n.Kubectl("delete", "-n", "crd-lifeguard", "certificate/crd-lifeguard", "issuer/crd-lifeguard").OK()
+	harness.Eventually(t, "both to come back", func() error {
+		return n.Kubectl("get", "-n", "crd-lifeguard", "certificate/crd-lifeguard", "issuer/crd-lifeguard").Err()
+	})
+
 	pods := n.serverPods()
 	n.steadily(guarded, orphans, "a renewal", func() {
 		old := n.certificates()["ca.crt"]

@@ -45,6 +45,12 @@ func TestUpgradesAndRotationUnderLoad(t *testing.T) {
 		n.Kubectl("annotate", "secret/crd-lifeguard-tls", "-n", "crd-lifeguard", "crd-lifeguard.io/rotate=true").OK()
 		n.awaitRotated(old, orphans)
 	})
+	n.steadily(guarded, orphans, "the loss of the certificate", func() {
+		old := n.certificates()["ca.crt"]
+		n.Kubectl("delete", "secret/crd-lifeguard-tls", "-n", "crd-lifeguard").OK()
+		n.Kubectl("wait", "--for=create", "secret/crd-lifeguard-tls", "-n", "crd-lifeguard").OK()
+		n.awaitRotated(old, orphans)
+	})
 }
 
 func (n *node) wantHandedBack(orphan *standin.PolicyController) {

@@ -111,9 +111,14 @@ func (n *node) chart() string { return filepath.Join(n.dist, "crd-lifeguard-"+ve
 // deploy runs make deploy in a checkout, into a namespace that enforces Pod Security "restricted".
 func (n *node) deploy(checkout string, variables ...string) {
 	n.t.Helper()
-	n.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: crd-lifeguard, labels: {pod-security.kubernetes.io/enforce: restricted}}}")
+	n.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: crd-lifeguard, labels: {pod-security.kubernetes.io/enforce: restricted}}}", "--force-conflicts")
+	n.makeDeploy(checkout, variables...).OK("kubectl lifeguard doctor")
+}
+
+func (n *node) makeDeploy(checkout string, variables ...string) harness.Result {
+	n.t.Helper()
 	defaults := []string{"deploy", "CONTEXT=" + n.context, "IMAGE=" + image, "PULL_POLICY=Never", "VALUES=" + n.Write("values.yaml", "orphanGrace: 3s")}
-	harness.Run(n.t, n.In(checkout).Command("make", append(defaults, variables...)...)).OK("kubectl lifeguard doctor")
+	return harness.Run(n.t, n.In(checkout).Command("make", append(defaults, variables...)...))
 }
 
 func (n *node) deployPackaged() {

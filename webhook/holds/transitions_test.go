@@ -174,6 +174,26 @@ func TestTransitions(t *testing.T) {
 			w.wait(time.Second)
 			w.wantInPolicy(false)
 		},
+		"a kind that no webhook sees is left to the policy": func(w *world) {
+			w.refuseUninstall(helm4, deployment, object("", "PersistentVolume", "data"))
+			w.send(deletion(deployment), refused)
+			w.wait(longTail - time.Second)
+			w.wantInPolicy(true)
+			w.wait(time.Second)
+			w.wantInPolicy(false)
+		},
+		"a hold stays in the policy for as long as its HelmRelease is being deleted": func(w *world) {
+			hold := w.expect(helm4, helm.Contents{Deleted: []model.ObjectRef{deployment, configuration}})
+			hold.HelmRelease = model.Reference{Kind: "HelmRelease", Name: "r"}
+			w.refuse(hold)
+			w.send(deletion(deployment), refused)
+			w.wait(24 * time.Hour)
+			w.wantInPolicy(true)
+			w.send(deletion(deployment), allowed)
+			w.all.stopFollowing([]model.Reference{hold.HelmRelease})
+			w.wait(0)
+			w.wantInPolicy(false)
+		},
 		"Helm 3.9 may purge after a long wait": func(w *world) {
 			w.refuseUninstall(helm39, deployment)
 			w.send(deletion(deployment), refused)

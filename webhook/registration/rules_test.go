@@ -161,3 +161,22 @@ func TestOwnersAndPartsAreListedOneByOne(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestNoRuleIsOneThatManagedClustersReject(t *testing.T) {
+	registered := render(impact.Guarded{Releases: []model.Owner{sample.Release}, Namespaces: []string{"system"}}, config.Enforce)
+	for _, entry := range registered.Webhooks {
+		for _, rule := range entry.Rules {
+			if slices.Contains(rule.APIGroups, "*") || slices.Contains(rule.APIGroups, "") && slices.Contains(rule.Resources, "*") {
+				t.Errorf("%s has the rule %v", entry.Name, rule)
+			}
+		}
+	}
+	for resource, want := range map[string]bool{
+		"secrets": true, "deployments.apps": true, "anything." + sample.Group: true,
+		"persistentvolumes": false, "certificatesigningrequests.certificates.k8s.io": false, "things.unserved.example": false,
+	} {
+		if got := CoversResource(registered, schema.ParseGroupResource(resource)); got != want {
+			t.Errorf("%s: covered is %t", resource, got)
+		}
+	}
+}

@@ -67,12 +67,15 @@ func TestDecide(t *testing.T) {
 		Reads  int
 	}
 	retired := func(w *world) { w.FenceAvailable = false }
+	disabled := func(w *world) { w.Disabled = true }
 	newLeader := func(w *world) { w.timers = Timers{} }
 	for name, tc := range map[string]struct {
 		world *world
 		want  outcome
 	}{
 		"orphaned":                    {orphaned(), outcome{Adopted, Adopt, 3}},
+		"the fallback is off":         {orphaned(disabled), outcome{AdoptionDeclined, DoNothing, 1}},
+		"it went off too early":       {orphaned(disabled, adopted), outcome{AdoptionDeclined, DoNothing, 1}},
 		"without a webhook":           {orphaned(func(w *world) { w.CRD.Webhook = nil }), outcome{Healthy, DoNothing, 0}},
 		"with a URL":                  {orphaned(func(w *world) { w.CRD.Webhook.Service = nil }), outcome{Healthy, DoNothing, 0}},
 		"the Service exists":          {orphaned(reading(ReadService, present)), outcome{Healthy, DoNothing, 1}},
