@@ -9,7 +9,7 @@ export CGO_ENABLED ?= 0
 export GOFLAGS += -trimpath
 export VERSION
 
-.PHONY: help build demo test lint test-large test-race test-platforms test-node test-gitops bench fuzz deploy deploy-kind dist
+.PHONY: help build demo test lint test-corpus test-large test-race test-platforms test-node test-gitops bench fuzz deploy deploy-kind dist
 
 help: ## Print this help
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -29,6 +29,9 @@ test: ## Run the unit tests, and the end-to-end tests on a real API server
 lint: ## Run go vet and golangci-lint on all code
 	go vet -tags=node,gitops,slow ./...
 	$(GOLANGCI_LINT) run
+
+test-corpus: ## Run only the conversion trials: make test-corpus CRD_CORPUS=folder
+	go test -count=1 -timeout=40m -parallel=4 -run='^TestEveryCRD' ./test/e2e
 
 test-large: ## Test large and many objects under the chart's memory limit (Linux)
 	go test -count=1 -timeout=40m -tags=slow -run='^TestLarge' -v ./test/e2e

@@ -62,8 +62,8 @@ func (s *server) observe(ctx context.Context) {
 
 	loop := kube.NewLoop("in-force")
 	s.Inventory.Guard.OnChange(func(string) {
-		// While all is well, the leader's own writes need no new dry run.
-		if _, found := s.Inventory.Guard.Get(names.Product); !found || s.monitor.get().observation.State != model.Present {
+		// The leader's everyday writes need no new dry run.
+		if live, found := s.Inventory.Guard.Get(names.Product); !found || !inforce.HasRules(live) || s.monitor.get().observation.Cause == inforce.NoRules {
 			loop.Enqueue("")
 		}
 	})

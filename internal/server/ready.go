@@ -80,12 +80,12 @@ const observeEvery = 10 * time.Second
 
 // pause is the wait before the next dry run. It is short after a change, and while an install waits.
 func (s *standing) pause(now time.Time) time.Duration {
-	longest := observeEvery
-	if !s.isReady {
-		longest = time.Second
+	growing := now.Sub(s.changed) / 4
+	switch {
+	case !s.isReady:
+		return min(max(growing, 50*time.Millisecond), time.Second)
+	case s.observation.State != model.Present:
+		return min(max(growing, time.Second), observeEvery)
 	}
-	if s.observation.State == model.Present {
-		return longest
-	}
-	return min(max(now.Sub(s.changed)/4, 50*time.Millisecond), longest)
+	return observeEvery
 }

@@ -59,7 +59,7 @@ func (m *managed) render(tag string) standin.Bundle {
 func (m *managed) wantSettled() {
 	m.c.Helper()
 	generations := func() string {
-		return m.c.Kubectl("get", "validatingwebhookconfigurations,validatingadmissionpolicies", "-l", "app.kubernetes.io/name="+names.Product,
+		return m.c.Kubectl("get", "validatingwebhookconfigurations,validatingadmissionpolicies", names.Product,
 			"-o", "jsonpath={range .items[*]}{.metadata.uid} {.metadata.generation} {end}").OK().Stdout
 	}
 	before := generations()
@@ -68,7 +68,7 @@ func (m *managed) wantSettled() {
 	m.refresh(m.c, m.name)
 	if m.kind == argoCD.kind {
 		m.kubectl("wait", "--timeout=2m", "--for=jsonpath={.status.sync.revision}="+m.revision).OK()
-		m.kubectl("get", "-o", "jsonpath={.status.sync.status} {.status.conditions}").OK("Synced").Omits("Warning", "Error")
+		m.kubectl("get", "-o", "jsonpath={.status.sync.status} {.status.conditions} {.status.resources}").Omits("OutOfSync", "Warning", "Error").OK("Synced")
 	} else {
 		m.awaitSynced()
 	}
@@ -85,7 +85,7 @@ func TestLifeguardItselfUnderEachTool(t *testing.T) {
 	shared.For(t).AwaitNoTrace()
 	defer func() { lifeguard = shared.InstallLifeguard(sharedValues) }()
 	for _, tool := range bothTools {
-		t.Run(tool.kind, func(t *testing.T) {
+		passed := t.Run(tool.kind, func(t *testing.T) {
 			m := manage(t, tool)
 			o := newOperator(t)
 			operator := tool.guardedOperator(o, o.Bundle())
@@ -96,6 +96,7 @@ func TestLifeguardItselfUnderEachTool(t *testing.T) {
 			orphan.AddPolicy("signed")
 			orphan.RemoveOperator()
 			m.c.AwaitAdopted(orphan.CRD, true)
+			// The refusal's hold is still in the admission policy.
 			m.wantSettled()
 
 			m.sync(m.render("2"))
@@ -113,6 +114,9 @@ func TestLifeguardItselfUnderEachTool(t *testing.T) {
 			m.c.Kubectl("patch", "clusterimagepolicies.v1alpha1."+orphan.Group, "signed", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).OK()
 			orphan.Helm("uninstall").OK()
 		})
+		if !passed {
+			session.Fatalf("the lifeguard of a failed test is in the way of all others")
+		}
 	}
 }
 

@@ -28,9 +28,10 @@ const warningTimeout = 3 * time.Second
 // deletion is a DELETE that the guard judges.
 type deletion struct {
 	pipeline.Deletion
-	request *webhook.Request
-	by      trigger
-	entries holds.Entries
+	request   *webhook.Request
+	by        trigger
+	entries   holds.Entries
+	verdictBy time.Time
 }
 
 func newDeletion(r *webhook.Request, request *helmRequest, by trigger) deletion {
@@ -40,7 +41,7 @@ func newDeletion(r *webhook.Request, request *helmRequest, by trigger) deletion 
 	if options.PropagationPolicy != nil {
 		orphans = *options.PropagationPolicy == metav1.DeletePropagationOrphan
 	}
-	return deletion{request: r, by: by, entries: request.entries, Deletion: pipeline.Deletion{
+	return deletion{request: r, by: by, entries: request.entries, verdictBy: request.verdictBy, Deletion: pipeline.Deletion{
 		Node:    owner.NodeOf(schema.GroupKind{Group: r.Kind.Group, Kind: r.Kind.Kind}, request.Object),
 		User:    request.User,
 		Orphans: ptr.Deref(options.OrphanDependents, orphans), //nolint:staticcheck // Old clients still send it.
@@ -71,7 +72,7 @@ func (g *Guard) judgeDeletion(ctx context.Context, d deletion) webhook.Answer {
 
 // giveVerdict judges a DELETE that no earlier verdict covers, and saves, passes or holds what it takes along.
 func (g *Guard) giveVerdict(ctx context.Context, d deletion) webhook.Answer {
-	timeout := g.Config.VerdictTimeout.Value()
+	timeout := time.Until(d.verdictBy)
 	if d.by == byPartDelete && !d.ByServiceAccount() {
 		timeout = min(timeout, warningTimeout)
 	}

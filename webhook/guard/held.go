@@ -20,6 +20,8 @@ type helmRequest struct {
 	holds.Request
 	entries holds.Entries
 	dryRun  bool
+	// verdictBy is the deadline of all that comes before the answer, but for putting a hold in force.
+	verdictBy time.Time
 }
 
 // readHelmRequest returns an error if it cannot tell whether the request is under a hold. The request
@@ -30,12 +32,16 @@ func (g *Guard) readHelmRequest(ctx context.Context, r *webhook.Request, action 
 		return nil, err
 	}
 	request := &helmRequest{
-		Request: holds.Request{Action: action, User: r.UserInfo.Username, Group: r.Kind.Group, Kind: r.Kind.Kind, Object: object},
-		dryRun:  webhook.IsDryRun(r),
+		Request:   holds.Request{Action: action, User: r.UserInfo.Username, Group: r.Kind.Group, Kind: r.Kind.Kind, Object: object},
+		dryRun:    webhook.IsDryRun(r),
+		verdictBy: time.Now().Add(g.Config.VerdictTimeout.Value()),
 	}
 	if g.Config.Mode == config.Warn {
 		return request, nil
 	}
+	// A slow read gets all the time there is: a failure here can stop an allowed uninstall halfway.
+	ctx, cancel := context.WithDeadline(ctx, request.verdictBy)
+	defer cancel()
 	request.entries, err = g.Holds.Current(ctx)
 	if err != nil {
 		return request, errors.New("cannot tell whether an uninstall is on hold: " + kube.Cause(err))

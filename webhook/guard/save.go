@@ -82,7 +82,7 @@ func (g *Guard) restoreCommand(snapshot string) string {
 // underPass answers Helm's deletion of a CRD in an allowed uninstall. A CRD that must stay is answered with
 // 404, which Helm takes for done. So the uninstall is never refused halfway.
 func (g *Guard) underPass(ctx context.Context, d deletion, pass holds.Entry) webhook.Answer {
-	judging, cancel := context.WithTimeout(ctx, g.Config.VerdictTimeout.Value())
+	judging, cancel := context.WithDeadline(ctx, d.verdictBy)
 	defer cancel()
 	if slices.Contains(pass.KeptUIDs, d.UID) {
 		return g.keepIfInUse(judging, d)

@@ -181,6 +181,8 @@ func (g *Guard) followsRefusal(ctx context.Context, u *uninstall) bool {
 	if u.unreadable != nil || !u.Record.StartsHook(helm.PostDelete) {
 		return false
 	}
+	ctx, cancel := context.WithDeadline(ctx, u.verdictBy)
+	defer cancel()
 	entries, err := g.Holds.Current(ctx)
 	return err != nil || entries.AwaitsPurge(u.subject)
 }

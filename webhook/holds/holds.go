@@ -40,10 +40,8 @@ func (h *Holds) editLocal(change func(Entries)) {
 	change(h.local)
 }
 
-// Current reads the entries live, and adds the holds that only this replica knows.
+// Current reads the entries live, and adds the holds that only this replica knows. It tries until ctx ends.
 func (h *Holds) Current(ctx context.Context) (all Entries, err error) {
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
-	defer cancel()
 	err = kube.RetryUntilDone(ctx, func() (err error) {
 		all, err = h.store.read(ctx)
 		return err

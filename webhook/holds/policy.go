@@ -3,6 +3,7 @@ package holds
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,6 +14,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
@@ -90,17 +92,51 @@ func (p *policy) mayEnforce(key string) bool {
 // has its resourceVersion, so replicas cannot undo each other.
 func (p *policy) sync(ctx context.Context) (rendered stamps, written bool, err error) {
 	client := p.clients.AdmissionregistrationV1().ValidatingAdmissionPolicies()
-	written, err = kube.Edit(ctx, client, names.Product, func(live *registrationv1.ValidatingAdmissionPolicy) error {
+	fill := func(live *registrationv1.ValidatingAdmissionPolicy) error {
 		all, err := p.store.read(ctx)
 		if err == nil {
 			rendered = render(&live.Spec, all, p.user)
 		}
 		return err
-	})
+	}
+	written, err = kube.Edit(ctx, client, names.Product, fill)
+	if apierrors.IsNotFound(err) {
+		err = p.create(ctx, fill)
+		written = true
+	}
 	if err != nil {
 		return nil, false, fmt.Errorf("writing the admission policy: %w", err)
 	}
 	return rendered, written, nil
+}
+
+// create makes the policy, as a child of its binding. The server never creates that, so the off switch holds.
+func (p *policy) create(ctx context.Context, fill func(*registrationv1.ValidatingAdmissionPolicy) error) error {
+	admission := p.clients.AdmissionregistrationV1()
+	binding, err := admission.ValidatingAdmissionPolicyBindings().Get(ctx, names.Product, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if binding.DeletionTimestamp != nil {
+		return errors.New("its binding is being deleted")
+	}
+	apiVersion := registrationv1.SchemeGroupVersion.String()
+	owner := metav1.OwnerReference{APIVersion: apiVersion, Kind: "ValidatingAdmissionPolicyBinding", Name: binding.Name, UID: binding.UID}
+	created := &registrationv1.ValidatingAdmissionPolicy{
+		TypeMeta:   metav1.TypeMeta{APIVersion: apiVersion, Kind: "ValidatingAdmissionPolicy"},
+		ObjectMeta: metav1.ObjectMeta{Name: names.Product, OwnerReferences: []metav1.OwnerReference{owner}},
+		Spec:       registrationv1.ValidatingAdmissionPolicySpec{MatchConstraints: &registrationv1.MatchResources{}},
+	}
+	if err := fill(created); err != nil {
+		return err
+	}
+	body, err := json.Marshal(created)
+	if err != nil {
+		return err
+	}
+	// RBAC can limit an apply to one name, but not a create.
+	_, err = admission.ValidatingAdmissionPolicies().Patch(ctx, names.Product, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: names.Product})
+	return err
 }
 
 // dropManagedFields gives up lifeguard's fields, which would fail a server-side apply of its own chart.

@@ -1,6 +1,7 @@
 package holds
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -14,8 +15,8 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
 
-// helmReleaseRecheck is the wait between reads of the HelmReleases that holds stay for.
-const helmReleaseRecheck = 10 * time.Second
+// recheck is the wait between reads of what no cache follows.
+const recheck = 10 * time.Second
 
 // IsDeleting says whether a HelmRelease is being deleted.
 type IsDeleting func(context.Context, model.ObjectRef) model.State
@@ -37,7 +38,7 @@ func (h *Holds) Run(ctx context.Context, isDeleting IsDeleting) {
 		})
 	})
 	syncing.Run(ctx, 1, func(ctx context.Context, _ string) (time.Duration, error) {
-		return h.expireAndSync(ctx, func() { following.AddAfter("", helmReleaseRecheck) })
+		return h.expireAndSync(ctx, func() { following.AddAfter("", recheck) })
 	})
 	running.Wait()
 }
@@ -59,8 +60,13 @@ func (h *Holds) expireAndSync(ctx context.Context, follow func()) (next time.Dur
 	if err != nil {
 		return 0, err
 	}
-	if _, _, err := h.policy.sync(ctx); err != nil {
-		return next, kube.IgnoreNotFound(err)
+	_, _, err = h.policy.sync(ctx)
+	if apierrors.IsNotFound(err) {
+		// No cache follows the binding, for which the policy waits.
+		return min(cmp.Or(next, recheck), recheck), nil
+	}
+	if err != nil {
+		return 0, err
 	}
 	return next, h.policy.dropManagedFields(ctx)
 }
@@ -80,7 +86,7 @@ func (h *Holds) followHelmReleases(ctx context.Context, isDeleting IsDeleting) (
 			return nil
 		})
 	}
-	return helmReleaseRecheck, err
+	return recheck, err
 }
 
 // Check returns an error unless a hold could be shared by the replicas, and enforced by the admission policy.

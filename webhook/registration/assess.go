@@ -24,7 +24,7 @@ const catchUp = 2 * time.Second
 func (g *Guard) Assess(ctx context.Context) inforce.Answer {
 	answer := inforce.Answer{Version: version.Version, Mode: g.Config.Mode}
 	var found comparison
-	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, catchUp, true, func(context.Context) (bool, error) {
+	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, catchUp, true, func(context.Context) (bool, error) {
 		found = g.compare()
 		return found.live != nil && (found.current || !inforce.HasRules(found.live)), nil
 	})

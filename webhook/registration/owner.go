@@ -48,7 +48,7 @@ func setOwner[O kube.Object](ctx context.Context, client kube.Editable[O], name 
 	_, err := kube.Edit(ctx, client, name, func(live O) error {
 		if argocd.Manages(live) {
 			live.SetOwnerReferences(nil)
-		} else {
+		} else if len(live.GetOwnerReferences()) == 0 {
 			live.SetOwnerReferences([]metav1.OwnerReference{reference})
 		}
 		return nil

@@ -1,4 +1,4 @@
-# These match nothing until the server writes their rules. It never creates them, so deleting them
+# The registrations match nothing until the server writes their rules. It never creates them, so deleting them
 # switches lifeguard off whether or not it runs.
 {{- range list "crd-lifeguard" "crd-lifeguard-fence" "crd-lifeguard-canary" }}
 ---
@@ -18,8 +18,10 @@ metadata:
   name: crd-lifeguard
   labels: {{- include "lifeguard.labels" . | nindent 4 }}
   annotations:
-    # The server adds to resourceRules for as long as a hold needs it, which a Kustomization would undo.
-    kustomize.toolkit.fluxcd.io/ssa: IfNotPresent
+    # The server adds to resourceRules for as long as a hold needs it, which these two tools would undo. So they
+    # leave the policy to the server, which makes it whenever its binding is there.
+    argocd.argoproj.io/hook: Skip
+    kustomize.toolkit.fluxcd.io/ssa: Ignore
 spec:
   failurePolicy: Fail
   # Every default is stated, so that the server's writes leave this field exactly as Helm applied it.

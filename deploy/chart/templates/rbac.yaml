@@ -61,6 +61,11 @@ rules:
     resources: [validatingwebhookconfigurations, validatingadmissionpolicies, validatingadmissionpolicybindings]
     resourceNames: [crd-lifeguard, crd-lifeguard-fence, crd-lifeguard-canary]
     verbs: [get, list, watch, update, delete]
+  # A policy does nothing without its binding, which it cannot create either.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies]
+    resourceNames: [crd-lifeguard]
+    verbs: [create, patch]
   # Names only what the refused user may list.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]

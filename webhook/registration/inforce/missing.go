@@ -44,7 +44,6 @@ var chartObjects = []chartObject{
 	{kind: registrationv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"), name: names.Product},
 	{kind: registrationv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"), name: names.Fence},
 	{kind: registrationv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"), name: names.Canary},
-	{kind: registrationv1.SchemeGroupVersion.WithKind("ValidatingAdmissionPolicy"), name: names.Product},
 	{kind: registrationv1.SchemeGroupVersion.WithKind("ValidatingAdmissionPolicyBinding"), name: names.Product},
 	{kind: policyv1.SchemeGroupVersion.WithKind("PodDisruptionBudget"), name: names.Product, namespaced: true, optional: true},
 	{kind: networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"), name: names.Product, namespaced: true, optional: true},
