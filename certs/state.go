@@ -47,8 +47,9 @@ func readState(secret *corev1.Secret) (state, error) {
 
 func (s state) writeTo(secret *corev1.Secret) {
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, names.Format, format)
-	if !s.rotate {
-		delete(secret.Annotations, names.Rotate)
+	delete(secret.Annotations, names.Rotate)
+	if s.rotate {
+		secret.Annotations[names.Rotate] = "true"
 	}
 	secret.Data = map[string][]byte{previousKey: s.previousCA}
 	for prefix, p := range map[string]pair{"": s.serving, nextPrefix: s.next} {

@@ -13,7 +13,7 @@ import (
 // node's network namespace.
 func (n *node) firewall() {
 	n.t.Helper()
-	rule := []string{"OUTPUT", "-o", "cni0", "-p", "tcp", "--dport", "8443", "-j", "REJECT"}
+	rule := []string{"OUTPUT", "-m", "addrtype", "!", "--dst-type", "LOCAL", "-p", "tcp", "--dport", "8443", "-j", "REJECT"}
 	harness.Run(n.t, exec.Command("iptables", append([]string{"-I"}, rule...)...)).OK()
 	n.t.Cleanup(func() { harness.Run(n.t, exec.Command("iptables", append([]string{"-D"}, rule...)...)).OK() })
 }
@@ -35,6 +35,7 @@ func TestAnAPIServerThatCannotReachThePods(t *testing.T) {
 
 	t.Log("The node's own network")
 	n.Helm("uninstall", "crd-lifeguard", "-n", "crd-lifeguard", "--wait").OK()
+	n.AwaitGone("pods", "-n", "crd-lifeguard")
 	n.Kubectl("label", "namespace/crd-lifeguard", "--overwrite", "pod-security.kubernetes.io/enforce=privileged").OK()
 	n.makeDeploy(harness.Root(), "CHART="+n.chart(), with("{hostNetwork: true, replicaCount: 1}")).OK()
 	n.Kubectl("get", "pods", "-n", "crd-lifeguard", "-l", serverPods, "-o", "jsonpath={..hostNetwork}").OK("true")
