@@ -63,6 +63,7 @@ linters:
             - &names github.com/crd-lifeguard/crd-lifeguard/internal/names
             - &owner github.com/crd-lifeguard/crd-lifeguard/internal/owner
             - &pipeline github.com/crd-lifeguard/crd-lifeguard/internal/pipeline
+            - &progress github.com/crd-lifeguard/crd-lifeguard/internal/progress
             - &text github.com/crd-lifeguard/crd-lifeguard/internal/text
             - &version github.com/crd-lifeguard/crd-lifeguard/internal/version
             - &yamldoc github.com/crd-lifeguard/crd-lifeguard/internal/yamldoc
@@ -85,6 +86,7 @@ linters:
             - slices$
             - strings$
             - time$
+            - golang.org/x/net/publicsuffix
             - k8s.io/api/
             - k8s.io/apimachinery/pkg/api
             - k8s.io/apimachinery/pkg/labels
@@ -184,7 +186,7 @@ linters:
           list-mode: lax
           files: ["**/internal/cluster/**", "!$test"]
           deny: *module
-          allow: [*adoption, *view, *decide, *owner, *cluster, *kube, *model, *config, *names, *text]
+          allow: [*adoption, *view, *decide, *owner, *cluster, *kube, *model, *config, *names, *progress, *text]
         backup:
           list-mode: lax
           files: ["**/internal/backup/**", "!$test"]
@@ -194,10 +196,10 @@ linters:
           list-mode: lax
           files: ["**/internal/cli/**", "!$test"]
           deny: *module
-          allow: [github.com/crd-lifeguard/crd-lifeguard/internal/cli, *inforce, *adoption, *view, *pipeline, *decide, *owner, *cluster, *backup, *kube, *model, *config, *names, *text, *version, *yamldoc]
+          allow: [github.com/crd-lifeguard/crd-lifeguard/internal/cli, *inforce, *adoption, *view, *pipeline, *decide, *owner, *cluster, *backup, *kube, *model, *config, *names, *progress, *text, *version, *yamldoc]
         leaves:
           list-mode: lax
-          files: ["**/internal/{kube,model,config,names,text,version,metrics,httpbody,yamldoc}/**", "!$test"]
+          files: ["**/internal/{kube,model,config,names,text,version,metrics,httpbody,progress,yamldoc}/**", "!$test"]
           deny: *module
           allow: [*model, *names, *text, *yamldoc]
 formatters:

@@ -20,6 +20,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/progress"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -119,7 +120,9 @@ func (b *backupRun) findScopes(ctx context.Context, target string) (map[*model.C
 		return nil, errors.New(strings.Join(text.Lines(v.Remaining(readerOf(v.Verdict))), " "))
 	}
 	for _, finding := range v.Findings {
-		scopes[finding.CRD] = finding.Namespace()
+		if !finding.CRD.BuiltIn {
+			scopes[finding.CRD] = finding.Namespace()
+		}
 	}
 	b.namespaces = sets.List(v.Namespaces)
 	return scopes, nil
@@ -136,12 +139,15 @@ func (b *backupRun) saveCRD(ctx context.Context, crd *model.CRD, namespace strin
 		return err
 	}
 	client := objects.Client{Dynamic: b.clients.Dynamic, CRD: crd}
+	task := progress.Start(ctx, "Saving "+crd.Kind+" objects", 0)
+	defer task.End()
 	isNew := func(object metav1.Object) bool {
 		_, saved := b.roots[object.GetUID()]
 		return !saved
 	}
 	err = kube.InAnyVersion(crd, func(resource schema.GroupVersionResource) error {
 		return client.Originals(ctx, resource, namespace, isNew, func(original *objects.Object) error {
+			task.Step()
 			b.roots[original.GetUID()] = original.GetNamespace()
 			return b.file.Add(original)
 		})
@@ -153,9 +159,6 @@ func (b *backupRun) saveCRD(ctx context.Context, crd *model.CRD, namespace strin
 }
 
 func (b *backupRun) saveChildren(ctx context.Context) error {
-	if len(b.roots) == 0 {
-		return nil
-	}
 	if err := b.find(ctx); err != nil {
 		return err
 	}

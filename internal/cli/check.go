@@ -170,7 +170,7 @@ func (s *session) checkSubjects(ctx context.Context, judge *pipeline.Judge, args
 	}
 	records, err := s.reader().LatestRecords(ctx, s.scope, "")
 	results := make([]checked, len(records))
-	inParallel(ctx, len(records), func(i int) { results[i] = summarise(s.judge(ctx, judge, subject{record: &records[i]}, hooks)) })
+	inParallel(ctx, "Checking releases", len(records), func(i int) { results[i] = summarise(s.judge(ctx, judge, subject{record: &records[i]}, hooks)) })
 	return results, err
 }
 

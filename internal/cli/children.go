@@ -15,13 +15,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/backend"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/holders"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
-
-const ignoreUnobservedFlag = "ignore-unobserved"
 
 // removalSet is the objects that a command removes, and their children: all that they own, at any depth.
 type removalSet struct {
@@ -29,20 +29,26 @@ type removalSet struct {
 	crds             []*model.CRD
 	roots            cluster.Roots
 	ignoreUnobserved bool
+	// deadAPIs have no server, and so no objects, any more.
+	deadAPIs []backend.APIService
 
 	children []cluster.Child
 }
 
 func addIgnoreUnobserved(cmd *cobra.Command) *bool {
-	return cmd.Flags().Bool(ignoreUnobservedFlag, false, "Go ahead although some kinds cannot be searched for what the objects own")
+	return cmd.Flags().Bool(holders.IgnoreUnobservedFlag, false, "Go ahead although some kinds cannot be searched for what the objects own")
 }
 
 // find looks for the children. What cannot be listed stops the command, unless the user accepts it.
 func (set *removalSet) find(ctx context.Context) error {
+	if len(set.roots) == 0 {
+		return nil
+	}
 	children, gaps := set.reader().Children(ctx, set.crds, set.roots)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	gaps = backend.Unexplained(gaps, set.deadAPIs)
 	const shown = 5
 	for i, gap := range gaps {
 		if i < shown && !slices.Contains(set.outcome.Unobserved, gap) {
@@ -60,7 +66,7 @@ func (set *removalSet) find(ctx context.Context) error {
 	}
 	if len(gaps) > 0 && !set.ignoreUnobserved {
 		return errors.New("what the objects own of these kinds is unobserved, and cannot be saved, so nothing was removed. " +
-			"To accept that, add --" + ignoreUnobservedFlag)
+			"To accept that, add --" + holders.IgnoreUnobservedFlag)
 	}
 	return nil
 }
@@ -112,12 +118,18 @@ func describe(children []cluster.Child) string {
 // warnOfVolumes says that the data behind some of the children goes, and how to keep it.
 func (set *removalSet) warnOfVolumes(ctx context.Context, going []cluster.Child) {
 	claims := claimsAmong(going)
+	slices.SortFunc(claims, func(a, b cluster.Child) int { return cmp.Compare(childRef(a), childRef(b)) })
+	claims = slices.CompactFunc(claims, func(a, b cluster.Child) bool { return a.UID == b.UID })
 	if len(claims) == 0 {
 		return
 	}
-	set.wrap(yellow, "Warning: ", "", text.Count(len(claims), "volume claim")+" will be deleted. The backup holds no volume's data.")
+	var listed []string
+	for _, claim := range claims {
+		listed = append(listed, text.Name(claim.Namespace, claim.Name))
+	}
+	set.wrap(yellow, "Warning: ", "", text.Count(len(claims), "volume claim")+" will be deleted: "+strings.Join(listed, ", ")+". The backup holds no volume's data.")
 	volumes := make([]string, len(claims))
-	inParallel(ctx, len(claims), func(i int) {
+	inParallel(ctx, "Reading volume claims", len(claims), func(i int) {
 		// A claim that cannot be read is named above, and stops the backup.
 		if claim, err := set.clients.CoreV1().PersistentVolumeClaims(claims[i].Namespace).Get(ctx, claims[i].Name, metav1.GetOptions{}); err == nil {
 			volumes[i] = claim.Spec.VolumeName
@@ -136,7 +148,7 @@ func (set *removalSet) warnOfVolumes(ctx context.Context, going []cluster.Child)
 func (set *removalSet) readChildren(ctx context.Context, children []cluster.Child) ([]target, error) {
 	targets := make([]target, len(children))
 	failures := make([]error, len(children))
-	inParallel(ctx, len(children), func(i int) {
+	inParallel(ctx, "Reading what the objects own", len(children), func(i int) {
 		child := children[i]
 		client := objects.Client{Dynamic: set.clients.Dynamic, CRD: child.Kind.CRD, Resource: child.Kind.Resource}
 		object, err := client.Read(ctx, child.Kind.Resource, child.Namespace, child.Name)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,10 +13,11 @@ import (
 )
 
 func (s *session) doctorCommand() *cobra.Command {
-	return &cobra.Command{
+	var patience time.Duration
+	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Show what is stuck, why, and the command that fixes it",
-		Long: `Examine the whole cluster, and trace each problem from cause to effect.
+		Long: `Examine every kind in the cluster, and trace each problem from cause to effect.
 It changes nothing, and needs no lifeguard server.
 
 Exits with 0 if all is fine, 1 for a problem, and 2 if something could not be
@@ -28,13 +30,15 @@ observed.`,
 				// It only corrects which workload is an operator, and doctor must work with few rights.
 				cfg = config.Default()
 			}
-			report := doctor.Examine(ctx, s.reader(), cfg, s.serverNamespace)
+			report := doctor.Examine(ctx, s.reader(), doctor.Options{Config: cfg, ServerNamespace: s.serverNamespace, Patience: patience})
 			if err := s.emit(report, func() { s.showReport(report) }); err != nil {
 				return err
 			}
 			return exitFor(report.State)
 		}),
 	}
+	cmd.Flags().DurationVar(&patience, "stuck-after", model.Patience, "How long a deletion may take before it counts as stuck")
+	return cmd
 }
 
 func (s *session) showReport(report *doctor.Report) {
@@ -55,7 +59,7 @@ func (s *session) showReport(report *doctor.Report) {
 	case problems > 0:
 		s.say("Found %s.", text.Count(problems, "problem"))
 	default:
-		s.wrap(green, "✓ ", "  ", "Healthy: nothing is stuck among "+text.Count(report.CRDs, "CRD")+", the admission webhooks, APIServices, Namespaces and Helm releases.")
+		s.wrap(green, "✓ ", "  ", "Healthy: nothing is stuck among "+text.Count(report.Kinds, "kind")+", the admission webhooks and the Helm releases.")
 	}
 }
 

@@ -17,8 +17,31 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/progress"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
+
+const includeSharedFlag = "include-shared"
+
+type drainOptions struct {
+	timeout       time.Duration
+	includeShared bool
+}
+
+// deletable returns the findings with only those dependents that drain deletes.
+func (o drainOptions) deletable(v *verdict.Verdict) []*verdict.Finding {
+	var findings []*verdict.Finding
+	for _, whole := range v.Findings {
+		finding := *whole
+		finding.Dependents = slices.DeleteFunc(slices.Clone(whole.Dependents), func(d verdict.Dependent) bool {
+			return whole.CRD.BuiltIn || !whole.MayDelete(d) && !o.includeShared
+		})
+		if len(finding.Dependents) > 0 {
+			findings = append(findings, &finding)
+		}
+	}
+	return findings
+}
 
 func (s *session) drainCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -31,19 +54,20 @@ the operator has cleaned up after them. The target can then be removed.
 
 What the objects own goes with them, and is saved too. The operator may destroy
 whatever they stand for. The backup brings back only objects, never a volume's
-data.`,
+data. It never deletes a built-in object, such as a Service or a Node.`,
 		Example:           "  kubectl lifeguard drain policy-controller -n cosign-system --dry-run\n  kubectl lifeguard drain kustomization/cert-manager -n flux-system",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: s.complete(s.releaseNames),
 	}
 	timeout := cmd.Flags().Duration("timeout", 5*time.Minute, "How long to wait for the operator")
+	shared := cmd.Flags().Bool(includeSharedFlag, false, "Also delete the objects that a workload which stays may control")
 	ignoreUnobserved := addIgnoreUnobserved(cmd)
 	return s.asOperation(cmd, "Deleted", func(ctx context.Context, op *operation, args []string) error {
-		return op.drain(ctx, args[0], *timeout, &removalSet{operation: op, roots: cluster.Roots{}, ignoreUnobserved: *ignoreUnobserved})
+		return op.drain(ctx, args[0], drainOptions{timeout: *timeout, includeShared: *shared}, &removalSet{operation: op, roots: cluster.Roots{}, ignoreUnobserved: *ignoreUnobserved})
 	})
 }
 
-func (op *operation) drain(ctx context.Context, name string, timeout time.Duration, removed *removalSet) error {
+func (op *operation) drain(ctx context.Context, name string, options drainOptions, removed *removalSet) error {
 	about, err := op.findSubject(ctx, name)
 	if err != nil {
 		return err
@@ -73,10 +97,24 @@ func (op *operation) drain(ctx context.Context, name string, timeout time.Durati
 	if err != nil {
 		return err
 	}
-	if err := op.deleteDependents(ctx, v, removed); err != nil || len(op.outcome.Failed) > 0 {
+	findings := options.deletable(v)
+	if len(findings) == 0 {
+		op.explainLeft(v)
+		return exitProblem
+	}
+	if err := op.deleteDependents(ctx, findings, removed); err != nil || len(op.outcome.Failed) > 0 {
 		return err
 	}
-	return op.awaitDrained(ctx, timeout, afterDrain(about, first), func() judged { return op.judge(ctx, judge, about, true) })
+	return op.awaitDrained(ctx, options.timeout, afterDrain(about, first), func() judged { return op.judge(ctx, judge, about, true) })
+}
+
+// explainLeft says what still depends on the target, and the ways on.
+func (op *operation) explainLeft(v *verdict.Verdict) {
+	op.explain("", v.Explain(readerOf(v)))
+	isShared := func(f *verdict.Finding) bool { return !f.CRD.BuiltIn && len(f.Survivors()) > 0 }
+	if slices.ContainsFunc(v.Findings, isShared) && v.Target.Argument != "" {
+		op.advise("", "If you know that they are all yours", v.Target.Command("drain")+" --"+includeSharedFlag)
+	}
 }
 
 // afterDrain says how to go on. Flux would install again what helm uninstall removes.
@@ -94,8 +132,7 @@ func afterDrain(about subject, v judged) text.Advice {
 }
 
 // deleteDependents shows the plan, asks, saves the dependents and deletes them.
-func (op *operation) deleteDependents(ctx context.Context, v *verdict.Verdict, removed *removalSet) error {
-	findings := slices.DeleteFunc(v.Findings, func(f *verdict.Finding) bool { return f.Fact().State != model.Present })
+func (op *operation) deleteDependents(ctx context.Context, findings []*verdict.Finding, removed *removalSet) error {
 	for _, finding := range findings {
 		for _, dependent := range finding.Dependents {
 			removed.roots[dependent.UID] = dependent.Namespace
@@ -170,6 +207,8 @@ func (op *operation) planDrain(findings []*verdict.Finding, children []cluster.C
 
 // readDependents reads whole the objects that the plan showed, and no others.
 func (op *operation) readDependents(ctx context.Context, findings []*verdict.Finding) ([]target, error) {
+	task := progress.Start(ctx, "Reading the objects", 0)
+	defer task.End()
 	var targets []target
 	for _, finding := range findings {
 		planned := sets.New[types.UID]()
@@ -179,6 +218,7 @@ func (op *operation) readDependents(ctx context.Context, findings []*verdict.Fin
 		client := objects.Client{Dynamic: op.clients.Dynamic, CRD: finding.CRD}
 		err := client.Source(finding.CRD.Readable()).Each(ctx, func(object *objects.Object) {
 			if planned.Has(object.GetUID()) {
+				task.Step()
 				targets = op.appendTarget(ctx, targets, client, object)
 			}
 		})
@@ -215,7 +255,7 @@ func (op *operation) awaitDrained(ctx context.Context, timeout time.Duration, ne
 		}
 		// What is not even being deleted is new, or has come back, and no wait helps with that.
 		if time.Now().After(deadline) || going == 0 && !v.Has(model.Unobserved) {
-			op.explain("", v.Explain(readerOf(v.Verdict)))
+			op.explainLeft(v.Verdict)
 			op.record(v.title(), fmt.Errorf("%s; if the operator is not running, see kubectl lifeguard doctor", v.Summary()))
 			return nil
 		}

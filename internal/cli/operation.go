@@ -6,16 +6,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/backup"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/progress"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -34,12 +37,14 @@ type operation struct {
 
 // outcome is the JSON and YAML output of an operation.
 type outcome struct {
-	Plan    []string      `json:"plan"`
-	Applied bool          `json:"applied"`
-	Backups []string      `json:"backups,omitempty"`
-	Done    []string      `json:"done,omitempty"`
-	Skipped []objectError `json:"skipped,omitempty"`
-	Failed  []objectError `json:"failed,omitempty"`
+	Plan    []string `json:"plan"`
+	Applied bool     `json:"applied"`
+	Backups []string `json:"backups,omitempty"`
+	Done    []string `json:"done,omitempty"`
+	// Released are the objects that were changed as planned, and are still there.
+	Released []objectError `json:"released,omitempty"`
+	Skipped  []objectError `json:"skipped,omitempty"`
+	Failed   []objectError `json:"failed,omitempty"`
 	// Notes are about objects that are done.
 	Notes []objectError `json:"notes,omitempty"`
 	// Owned is what the removed objects own, and Unobserved the kinds that could not be searched for it.
@@ -57,6 +62,11 @@ type objectError struct {
 type skip string
 
 func (s skip) Error() string { return string(s) }
+
+// released is the error of a step that did its part, and says why the object is still there.
+type released string
+
+func (r released) Error() string { return string(r) }
 
 // errStop ends an operation that was not confirmed, or that has nothing to do.
 var errStop = errors.New("stopped before any change")
@@ -157,11 +167,23 @@ func (op *operation) record(object string, err error) {
 	switch {
 	case err == nil:
 		op.outcome.Done = append(op.outcome.Done, object)
+	case errors.As(err, new(released)):
+		op.outcome.Released = append(op.outcome.Released, objectError{Object: object, Reason: err.Error()})
 	case errors.As(err, &skipped):
 		op.outcome.Skipped = append(op.outcome.Skipped, objectError{Object: object, Reason: err.Error()})
 	case !errors.Is(err, context.Canceled):
 		op.outcome.Failed = append(op.outcome.Failed, objectError{Object: object, Reason: err.Error()})
 	}
+}
+
+// settle counts as done those of some released objects that have since been seen to be gone.
+func (op *operation) settle(gone sets.Set[string]) {
+	op.outcome.Released = slices.DeleteFunc(op.outcome.Released, func(item objectError) bool {
+		if gone.Has(item.Object) {
+			op.outcome.Done = append(op.outcome.Done, item.Object)
+		}
+		return gone.Has(item.Object)
+	})
 }
 
 func (op *operation) note(object, remark string) {
@@ -181,16 +203,24 @@ func (op *operation) showOutcome() {
 		}
 	}
 	list(yellow, "! ", op.outcome.Notes)
+	list(yellow, "~ ", op.outcome.Released)
 	list(yellow, "- ", op.outcome.Skipped)
 	list(red, "✗ ", op.outcome.Failed)
+	done := fmt.Sprintf("%s %d", op.verb, len(op.outcome.Done))
+	if len(op.outcome.Released) > 0 {
+		done += fmt.Sprintf(", changed %d that stay", len(op.outcome.Released))
+	}
 	if op.outcome.Applied {
-		op.say("%s %d, skipped %d, failed %d.", op.verb, len(op.outcome.Done), len(op.outcome.Skipped), len(op.outcome.Failed))
+		op.say("%s, skipped %d, failed %d.", done, len(op.outcome.Skipped), len(op.outcome.Failed))
 	}
 }
 
-// inParallel runs count steps, a few at a time, and starts none once ctx has ended.
-func inParallel(ctx context.Context, count int, step func(i int)) {
+// inParallel runs count steps, a few at a time, and starts none once ctx has ended. A long run shows the label.
+func inParallel(ctx context.Context, label string, count int, step func(i int)) {
+	task := progress.Start(ctx, label, count)
+	defer task.End()
 	kube.InParallel(count, func(i int) {
+		defer task.Step()
 		if ctx.Err() == nil {
 			step(i)
 		}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -18,49 +19,78 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/progress"
 )
 
 // read returns the targets.
-func (r *rescue) read(ctx context.Context) (targets []target, err error) {
-	client := objects.Client{Dynamic: r.clients.Dynamic, CRD: r.crd}
+func (k *kindRescue) read(ctx context.Context) (targets []target, err error) {
+	task := progress.Start(ctx, "Reading "+k.crd.Kind+" objects", 0)
+	defer task.End()
+	client := objects.Client{Dynamic: k.clients.Dynamic, CRD: k.crd}
 	var found []*objects.Object
-	err = kube.InAnyVersion(r.crd, func(resource schema.GroupVersionResource) error {
+	err = kube.InAnyVersion(k.crd, func(resource schema.GroupVersionResource) error {
 		found = nil
-		return client.Source(resource).Each(ctx, func(object *objects.Object) {
-			if r.isTarget(object) {
-				object.SetManagedFields(nil)
-				found = append(found, object)
-			}
+		return k.eachTarget(ctx, resource, func(object *objects.Object) {
+			task.Step()
+			object.SetManagedFields(nil)
+			found = append(found, object)
 		})
 	})
 	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", r.crd.Name, err)
+		return nil, fmt.Errorf("reading %s: %w", k.crd.Name, err)
 	}
 	for _, object := range found {
-		targets = r.appendTarget(ctx, targets, client, object)
+		targets = k.appendTarget(ctx, targets, client, object)
 	}
 	return targets, nil
 }
 
+// eachTarget visits the targets whole. Of a built-in kind few objects are, so it reads only the metadata of the others.
+func (k *kindRescue) eachTarget(ctx context.Context, resource schema.GroupVersionResource, visit func(*objects.Object)) error {
+	client := k.clients.Dynamic.Resource(resource)
+	if !k.crd.BuiltIn {
+		return kube.NewSource(client.Namespace(k.within), kube.Whole[*objects.Object]).Each(ctx, func(object *objects.Object) {
+			if k.isTarget(object) {
+				visit(object)
+			}
+		})
+	}
+	var failure error
+	err := k.clients.MetadataOf(resource, k.within).Each(ctx, func(listed *metav1.PartialObjectMetadata) {
+		if failure != nil || !k.isTarget(listed) {
+			return
+		}
+		object, err := client.Namespace(listed.Namespace).Get(ctx, listed.Name, metav1.GetOptions{})
+		if err == nil && k.isTarget(object) {
+			visit(object)
+		}
+		failure = kube.IgnoreNotFound(err)
+	})
+	return cmp.Or(err, failure)
+}
+
 // readOrAdopt has the server repair the conversion first, where the objects cannot be read without.
-func (r *rescue) readOrAdopt(ctx context.Context) ([]target, error) {
-	targets, err := r.read(ctx)
+func (k *kindRescue) readOrAdopt(ctx context.Context) ([]target, error) {
+	targets, err := k.read(ctx)
 	if !kube.IsConversionFailure(err) {
 		return targets, err
 	}
-	if r.crd.Terminating && !r.crd.ServesBesideStorage() {
-		r.advise("", "Refused: the objects cannot be read, and so not saved. Serve the version that they are stored in", orphan.ServeStoredCommand(r.crd))
+	if err := k.refuseIfOperated(ctx); err != nil {
+		return nil, err
+	}
+	if k.crd.Terminating && !k.crd.ServesBesideStorage() {
+		k.advise("", "Refused: the objects cannot be read, and so not saved. Serve the version that they are stored in", orphan.ServeStoredCommand(k.crd))
 		return nil, exitProblem
 	}
-	if err := r.requireServer(ctx, "are stored in more than one version, and cannot be read"); err != nil {
+	if err := k.requireServer(ctx, "are stored in more than one version, and cannot be read"); err != nil {
 		return nil, err
 	}
-	r.plan("Have lifeguard's server convert for %s during this rescue, so that its objects can be read. The rest of the plan follows then.", r.crd.Name)
-	if err := r.confirm(ctx); err != nil {
+	k.plan("Have lifeguard's server convert for %s during this rescue, so that its objects can be read. The rest of the plan follows then.", k.crd.Name)
+	if err := k.confirm(ctx); err != nil {
 		return nil, err
 	}
-	err = r.adopt(ctx, func(ctx context.Context) (err error) {
-		targets, err = r.read(ctx)
+	err = k.adopt(ctx, func(ctx context.Context) (err error) {
+		targets, err = k.read(ctx)
 		return err
 	})
 	return targets, err
@@ -68,83 +98,83 @@ func (r *rescue) readOrAdopt(ctx context.Context) ([]target, error) {
 
 // mayNeedConversion reports whether a write to some target would move it to the storage version, with
 // no lifeguard to convert it.
-func (r *rescue) mayNeedConversion(targets []target) bool {
-	return r.crd.Converts() && r.crd.AdoptionMode() != model.FullyAdopted &&
-		slices.ContainsFunc(targets, func(t target) bool { return t.saved.GroupVersionKind().Version != r.crd.Storage })
+func (k *kindRescue) mayNeedConversion(targets []target) bool {
+	return k.crd.Converts() && k.crd.AdoptionMode() != model.FullyAdopted &&
+		slices.ContainsFunc(targets, func(t target) bool { return t.saved.GroupVersionKind().Version != k.crd.Storage })
 }
 
 // stalled reports whether the CRD's deletion waits only for objects that it cannot convert. Once those
 // are gone or convert, it takes all the others.
-func (r *rescue) stalled(targets []target) bool {
-	return r.crd.Terminating && r.mayNeedConversion(targets)
+func (k *kindRescue) stalled(targets []target) bool {
+	return k.crd.Terminating && k.mayNeedConversion(targets)
 }
 
 // convertForWrites has the server convert to the storage version too.
-func (r *rescue) convertForWrites(ctx context.Context) error {
-	if err := r.requireServer(ctx, "are stored in an older version, and cannot be written"); err != nil {
+func (k *kindRescue) convertForWrites(ctx context.Context) error {
+	if err := k.requireServer(ctx, "are stored in an older version, and cannot be written"); err != nil {
 		return err
 	}
-	if r.crd.Terminating {
+	if k.crd.Terminating {
 		// Every object is saved by now, and its children are seen to. The server can know neither.
-		if err := r.annotateCRD(ctx, r.crd, names.AllowDelete, model.OverrideEraseUnsaved); err != nil {
-			return fmt.Errorf("letting the deletion of %s go on: %w", r.crd.Name, err)
+		if err := k.annotateCRD(ctx, k.crd, names.AllowDelete, model.OverrideEraseUnsaved); err != nil {
+			return fmt.Errorf("letting the deletion of %s go on: %w", k.crd.Name, err)
 		}
 	}
-	return r.adopt(ctx, func(ctx context.Context) error {
-		if r.crd.AdoptionMode() != model.FullyAdopted {
+	return k.adopt(ctx, func(ctx context.Context) error {
+		if k.crd.AdoptionMode() != model.FullyAdopted {
 			return context.DeadlineExceeded
 		}
-		return r.clients.MetadataOf(r.crd.Readable(), metav1.NamespaceAll).Each(ctx, func(*metav1.PartialObjectMetadata) {})
+		return k.clients.MetadataOf(k.crd.Readable(), metav1.NamespaceAll).Each(ctx, func(*metav1.PartialObjectMetadata) {})
 	})
 }
 
-func (r *rescue) requireServer(ctx context.Context, trouble string) error {
-	if !r.config.Fallback.Enabled {
+func (k *kindRescue) requireServer(ctx context.Context, trouble string) error {
+	if !k.config.Fallback.Enabled {
 		return fmt.Errorf("objects of %s %s without a conversion webhook. "+
-			"This needs lifeguard's fallback: set fallback.enabled=true in its chart, then run this again", r.crd.Name, trouble)
+			"This needs lifeguard's fallback: set fallback.enabled=true in its chart, then run this again", k.crd.Name, trouble)
 	}
-	runs, err := r.serverRuns(ctx)
+	runs, err := k.serverRuns(ctx)
 	if err != nil || runs {
 		return err
 	}
 	return fmt.Errorf("objects of %s %s without a conversion webhook. "+
-		"This needs lifeguard's server, which is not running in namespace %s: install its chart, then run this again", r.crd.Name, trouble, r.serverNamespace)
+		"This needs lifeguard's server, which is not running in namespace %s: install its chart, then run this again", k.crd.Name, trouble, k.serverNamespace)
 }
 
 // adopt asks the server to convert for the CRD, and waits until it is adopted and works holds. A CRD
 // that is gone needs nothing more.
-func (r *rescue) adopt(ctx context.Context, works func(context.Context) error) error {
-	if err := r.request(ctx); kube.IgnoreNotFound(err) != nil {
+func (k *kindRescue) adopt(ctx context.Context, works func(context.Context) error) error {
+	if err := k.requestConversion(ctx); kube.IgnoreNotFound(err) != nil {
 		return err
 	}
 	last := context.DeadlineExceeded
 	err := wait.PollUntilContextTimeout(ctx, 300*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		crd, err := r.reader().CRD(ctx, r.crd.Name)
+		crd, err := k.reader().CRD(ctx, k.crd.Name)
 		if err == nil && crd.Adoption != nil {
-			r.crd = crd
+			k.crd = crd
 			last = works(ctx)
 		}
 		return last == nil || apierrors.IsNotFound(err), nil
 	})
 	if err != nil {
-		return fmt.Errorf("the server did not get %s converted; see its Events: %w", r.crd.Name, last)
+		return fmt.Errorf("the server did not get %s converted; see its Events: %w", k.crd.Name, last)
 	}
 	return nil
 }
 
-// request sets the rescue annotation, and keeps changing it. If the plugin dies, the server removes
+// requestConversion sets the rescue annotation, and keeps changing it. If the plugin dies, the server removes
 // the annotation, so that it does not keep the CRD from a reinstalled operator.
-func (r *rescue) request(ctx context.Context) error {
-	if r.stopRequesting != nil {
+func (k *kindRescue) requestConversion(ctx context.Context) error {
+	if k.stopRequesting != nil {
 		return nil
 	}
 	renew := func(ctx context.Context, crd *model.CRD) error {
-		return r.annotateCRD(ctx, crd, names.Rescue, rand.Text())
+		return k.annotateCRD(ctx, crd, names.Rescue, rand.Text())
 	}
-	if err := renew(ctx, r.crd); err != nil {
+	if err := renew(ctx, k.crd); err != nil {
 		return err
 	}
-	crd := r.crd
+	crd := k.crd
 	stop := make(chan struct{})
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
@@ -157,17 +187,17 @@ func (r *rescue) request(ctx context.Context) error {
 			}
 		}
 	})
-	r.stopRequesting = func() {
+	k.stopRequesting = func() {
 		close(stop)
 		renewing.Wait()
 	}
 	return nil
 }
 
-func (r *rescue) endRequest(ctx context.Context) {
-	if r.stopRequesting != nil {
-		r.stopRequesting()
+func (k *kindRescue) endRequest(ctx context.Context) {
+	if k.stopRequesting != nil {
+		k.stopRequesting()
 		// If this fails, the server removes the annotation.
-		_ = r.annotateCRD(context.WithoutCancel(ctx), r.crd, names.Rescue, "")
+		_ = k.annotateCRD(context.WithoutCancel(ctx), k.crd, names.Rescue, "")
 	}
 }

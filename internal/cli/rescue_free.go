@@ -1,70 +1,101 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/progress"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
 // objectsPerCheck is how many objects are freed before the rescue looks for the operator again.
 const objectsPerCheck = 2000
 
+// freeUnblocked frees the targets, but for those that must stay.
+func (k *kindRescue) freeUnblocked(ctx context.Context, blocked map[types.UID]error) error {
+	var ready []target
+	for _, t := range k.targets {
+		if err := blocked[t.saved.GetUID()]; err != nil {
+			k.record(ref(t.saved), err)
+		} else {
+			ready = append(ready, t)
+		}
+	}
+	if k.stalled(k.targets) && len(ready) < len(k.targets) {
+		return fmt.Errorf("freeing any object could let the deletion of %s take them all, so none was freed", k.crd.Name)
+	}
+	return k.freeAll(ctx, ready)
+}
+
 // freeAll frees the targets. It has the server convert only if some cannot be written without.
-func (r *rescue) freeAll(ctx context.Context, targets []target) error {
+func (k *kindRescue) freeAll(ctx context.Context, targets []target) error {
 	var unconverted []target
-	err := r.freeEach(ctx, targets, func(t target, err error) {
+	err := k.freeEach(ctx, targets, func(t target, err error) {
 		if kube.IsConversionFailure(err) {
 			unconverted = append(unconverted, t)
 		} else {
-			r.record(ref(t.saved), err)
+			k.record(ref(t.saved), err)
 		}
 	})
 	if err != nil || len(unconverted) == 0 {
 		return err
 	}
-	if err := r.convertForWrites(ctx); err != nil {
+	if err := k.convertForWrites(ctx); err != nil {
 		return err
 	}
 	for i := range unconverted {
-		unconverted[i].CRD = r.crd
+		unconverted[i].CRD = k.crd
 	}
-	return r.freeEach(ctx, unconverted, func(t target, err error) { r.record(ref(t.saved), err) })
+	return k.freeEach(ctx, unconverted, func(t target, err error) { k.record(ref(t.saved), err) })
 }
 
-func (r *rescue) freeEach(ctx context.Context, targets []target, done func(target, error)) error {
+func (k *kindRescue) freeEach(ctx context.Context, targets []target, done func(target, error)) error {
+	task := progress.Start(ctx, "Freeing "+k.crd.Kind+" objects", len(targets))
+	defer task.End()
+	free := func(t target, live *objects.Object) error {
+		defer task.Step()
+		return k.free(ctx, t, live)
+	}
 	first := true
 	for part := range slices.Chunk(targets, objectsPerCheck) {
 		if !first {
-			if err := r.requireOperatorGone(ctx, part); err != nil {
+			k.lookAgain(ctx)
+			if err := k.requireStillGone(ctx, part); err != nil {
 				return err
 			}
 		}
 		first = false
-		for i, err := range tryEach(ctx, part, func(t target, live *objects.Object) error { return r.free(ctx, t, live) }) {
+		for i, err := range tryEach(ctx, part, free) {
 			done(part[i], err)
 		}
 	}
 	return nil
 }
 
-// free deletes an object and removes the operator's finalizers. The delete comes first, because the
-// fence refuses other writes to an object that is stored in an older version.
-func (r *rescue) free(ctx context.Context, t target, live *objects.Object) error {
-	finalizers := r.operatorFinalizers(live)
-	if live.GetDeletionTimestamp() == nil {
+// free deletes an object and removes its finalizers. The delete comes first, because the fence refuses other
+// writes to an object that is stored in an older version.
+func (k *kindRescue) free(ctx context.Context, t target, live *objects.Object) error {
+	planned := k.steps[live.GetUID()]
+	finalizers := slices.Concat(planned.finalizers, planned.collectors)
+	if planned.deletes && live.GetDeletionTimestamp() == nil {
 		err := whileWebhooksLinger(func() error { return t.deleteExactly(ctx, live) })
-		if apierrors.IsForbidden(err) && r.crd.Adoption != nil {
-			return r.freeTooLarge(ctx, t, live)
+		if apierrors.IsForbidden(err) && k.crd.Adoption != nil {
+			return cmp.Or(k.freeTooLarge(ctx, t, live, finalizers), stillThere(live, planned))
 		}
 		if err != nil || len(finalizers) == 0 {
-			return err
+			return cmp.Or(err, stillThere(live, planned))
 		}
 		live, err = t.reread(ctx)
 		if err != nil {
@@ -72,23 +103,42 @@ func (r *rescue) free(ctx context.Context, t target, live *objects.Object) error
 		}
 	}
 	if len(finalizers) == 0 {
-		return skip("it has no finalizer of the gone operator")
+		return skip("it has no finalizer of a gone operator")
 	}
-	return whileWebhooksLinger(func() error { return t.RemoveFinalizers(ctx, live, finalizers, r.acceptErasure()) })
+	err := whileWebhooksLinger(func() error { return t.RemoveFinalizers(ctx, live, finalizers, k.acceptErasure()) })
+	return cmp.Or(err, stillThere(live, planned))
+}
+
+// stillThere says why an object is not gone after its steps, or is nil.
+func stillThere(before *objects.Object, done steps) error {
+	waitsFor := sets.New(before.GetFinalizers()...).Delete(done.finalizers...).Delete(done.collectors...)
+	switch {
+	case !done.letsGo && before.GetDeletionTimestamp() == nil:
+		return released("it is not being deleted")
+	case !done.deletes && before.GetDeletionTimestamp() == nil:
+		return released("it goes with its Namespace")
+	case len(waitsFor) > 0:
+		return released("it still waits for finalizer " + text.And(sets.List(waitsFor)))
+	case before.GroupVersionKind().GroupKind() == model.NamespaceKind:
+		return released("it goes once it is empty")
+	case ptr.Deref(before.GetDeletionGracePeriodSeconds(), 0) > 0:
+		return released("it goes once its node has stopped it")
+	}
+	return nil
 }
 
 // acceptErasure is the annotation with which the fence lets an object that is too large for a view be
 // stored. The object is saved.
-func (r *rescue) acceptErasure() map[string]string {
-	if r.crd.Adoption == nil {
+func (k *kindRescue) acceptErasure() map[string]string {
+	if k.crd.Adoption == nil {
 		return nil
 	}
 	return map[string]string{names.AllowDelete: model.OverrideErase}
 }
 
 // freeTooLarge annotates and then deletes an object whose delete the fence refuses without the annotation.
-func (r *rescue) freeTooLarge(ctx context.Context, t target, live *objects.Object) error {
-	if err := t.RemoveFinalizers(ctx, live, r.operatorFinalizers(live), r.acceptErasure()); err != nil {
+func (k *kindRescue) freeTooLarge(ctx context.Context, t target, live *objects.Object, finalizers []string) error {
+	if err := t.RemoveFinalizers(ctx, live, finalizers, k.acceptErasure()); err != nil {
 		return err
 	}
 	// That write had both preconditions, and has changed the resourceVersion.

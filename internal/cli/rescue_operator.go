@@ -3,90 +3,158 @@ package cli
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/backend"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/operator"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/holders"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/orphan"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
-const notOperatorFlag = "not-operator"
-
-// requireOperatorGone stops the rescue unless live reads show that nothing will finalize the targets.
-// With none given, it looks only for workloads that may write every object.
-func (r *rescue) requireOperatorGone(ctx context.Context, targets []target) error {
-	operators := r.reader().Operators(ctx, r.config)
-	finalizing := operators.Finalizing(ctx, r.crd, r.serviceAlive)
-	switch finalizing.State {
-	case model.Unobserved:
-		return fmt.Errorf("cannot tell whether the operator of %s runs: %s", r.crd.Name, finalizing.Reason)
-	case model.Present:
-		return r.refuseForOperator(finalizing.Reason)
-	case model.Absent:
-	}
-	suspects, err := operators.Suspects(ctx, r.crd, r.serverNamespace)
-	if err != nil {
-		return fmt.Errorf("cannot tell whether the operator of %s runs: %w", r.crd.Name, err)
-	}
-	return r.ruleOut(ctx, suspects, targets)
+// leftFinalizer is one that a rescue does not remove, and why. Its name is empty for objects that it does not
+// delete, because their operator may run.
+type leftFinalizer struct {
+	name    string
+	holder  orphan.Holder
+	objects []string
+	// overdue means that some object has waited for it too long.
+	overdue bool
 }
 
-// serviceAlive says whether anything is left behind a Service.
-func (r *rescue) serviceAlive(ctx context.Context, name types.NamespacedName) model.Fact {
-	health, err := backend.Inspect(ctx, r.clients, name)
-	switch {
-	case err != nil:
-		return kube.Unobserved(err)
-	case health.Dead():
-		return model.NotFound()
+func (k *kindRescue) leave(finalizer string, holder orphan.Holder, object metav1.Object) {
+	deletedAt := object.GetDeletionTimestamp()
+	// Nobody has asked about a live object that only lies in the way of a wider search.
+	if deletedAt == nil && len(k.named) == 0 && (k.crd.BuiltIn || k.request.Mandate != orphan.OneKind) || deletedAt == nil && holder.Standing == orphan.Kubernetes {
+		return
 	}
-	return model.Fact{State: model.Present}
+	key := holders.Key(finalizer, holder)
+	if k.left[key] == nil {
+		k.left[key] = &leftFinalizer{name: finalizer, holder: holder}
+	}
+	left := k.left[key]
+	left.objects = append(left.objects, objects.Name(object))
+	left.overdue = left.overdue || deletedAt != nil && model.IsOverdue(deletedAt.Time, time.Now())
 }
 
-func (r *rescue) refuseForOperator(workload string) error {
-	r.say("Refused: the operator of %s still runs as %s, and removing its finalizers would skip its clean-up.", r.crd.Name, workload)
-	r.advise("", "If it does not get on with it, see", "kubectl lifeguard doctor")
-	return exitProblem
-}
-
-// ruleOut stops the rescue unless each suspect's release record, or the user, shows that it does not
-// control the targets.
-func (r *rescue) ruleOut(ctx context.Context, suspects []operator.Suspect, targets []target) error {
-	var unsure, flags []string
-	for _, suspect := range suspects {
-		if !reaches(suspect.Scope, targets) {
-			continue
-		}
-		shipped, err := r.reader().Ships(ctx, suspect.Marks.Release(), r.crd)
-		if err != nil {
-			return fmt.Errorf("cannot tell whether %s is the operator of %s: %w", suspect, r.crd.Name, err)
-		}
-		control := suspect.Control(r.crd, shipped)
-		if reaches(control.Sure, targets) {
-			return r.refuseForOperator(suspect.String())
-		}
-		name := strings.ToLower(suspect.Kind) + "/" + suspect.Namespace + "/" + suspect.Name
-		if reaches(control.Possible, targets) && !slices.Contains(r.notOperators, name) {
-			unsure = append(unsure, suspect.String())
-			flags = append(flags, "--"+notOperatorFlag+"="+name)
+// eachLeft visits the finalizers that stay. A rescue of everything passes over the deletions that are simply under way.
+func (r *rescue) eachLeft(visit func(*kindRescue, *leftFinalizer)) {
+	for _, kind := range r.kinds {
+		for _, key := range slices.Sorted(maps.Keys(kind.left)) {
+			left := kind.left[key]
+			atWork := left.holder.Standing == orphan.Running || left.holder.Standing == orphan.Kubernetes
+			if left.overdue || !atWork || r.request.Mandate != orphan.Everything {
+				visit(kind, left)
+			}
 		}
 	}
-	if len(unsure) == 0 {
+}
+
+// adviseOnLeft names the finalizers that stay, and the way on for each.
+func (r *rescue) adviseOnLeft() {
+	r.eachLeft(func(kind *kindRescue, left *leftFinalizer) {
+		on := fmt.Sprintf("%s (%s)", text.Count(len(left.objects), kind.crd.Kind+" object"), text.Few(left.objects))
+		if left.holder.Standing == orphan.Kubernetes {
+			r.advise("", "Finalizer "+left.name+" stays on "+on+", since it is Kubernetes' own. To see what it waits for", "kubectl lifeguard doctor")
+			return
+		}
+		if left.name == "" {
+			r.say("Refused for %s: %s.", on, holders.Describe(left.holder))
+		} else {
+			r.say("Finalizer %s stays on %s: %s.", left.name, on, holders.Describe(left.holder))
+		}
+		r.adviseOnHolder(left.name, left.holder)
+	})
+}
+
+func (r *rescue) adviseOnHolder(finalizer string, holder orphan.Holder) {
+	condition, flags := holders.Overrule(finalizer, holder)
+	if len(flags) > 0 {
+		r.advise("", condition, r.commandWith(flags...))
+	} else {
+		r.advise("", "A rescue would skip its clean-up. If it does not get on with that, see", "kubectl lifeguard doctor")
+	}
+}
+
+// refuseIfOperated stops the rescue of a CRD whose operator may look after every object.
+func (k *kindRescue) refuseIfOperated(ctx context.Context) error {
+	if k.crd.BuiltIn {
 		return nil
 	}
-	r.say("Refused: %s may write %s, and nothing shows whether as its operator.", text.And(unsure), r.crd.Name)
-	r.advise("", "If you know that none is", r.commandWith(flags...))
+	known, err := k.holdersOf(ctx, nil)
+	if err != nil {
+		return err
+	}
+	holder := known.Operator(types.NamespacedName{})
+	if len(holder.Workloads) == 0 {
+		return nil
+	}
+	k.say("Refused: %s.", holders.Describe(holder))
+	k.adviseOnHolder("", holder)
 	return exitProblem
 }
 
-// reaches reports whether a scope has every object, or some target.
-func reaches(scope operator.Scope, targets []target) bool {
-	return scope.IsEverywhere() || slices.ContainsFunc(targets, func(t target) bool {
-		return scope.Has(t.saved.GetNamespace(), t.saved.GetName())
+// requireStillGone stops the rescue if a controller has come back for some targets.
+func (k *kindRescue) requireStillGone(ctx context.Context, targets []target) error {
+	if len(targets) == 0 {
+		return nil
+	}
+	known, err := k.holdersOf(ctx, targets)
+	if err != nil {
+		return err
+	}
+	for _, t := range targets {
+		name := types.NamespacedName{Namespace: t.saved.GetNamespace(), Name: t.saved.GetName()}
+		planned := k.steps[t.saved.GetUID()]
+		var concerned []orphan.Holder
+		if planned.deletes {
+			concerned = append(concerned, known.Operator(name))
+		}
+		for _, finalizer := range planned.finalizers {
+			concerned = append(concerned, known.Of(finalizer, name))
+		}
+		if i := slices.IndexFunc(concerned, func(holder orphan.Holder) bool { return len(holder.Workloads) > 0 }); i >= 0 {
+			k.say("Refused: by now %s.", holders.Describe(concerned[i]))
+			return exitProblem
+		}
+	}
+	return nil
+}
+
+// explainIdle ends a rescue that finds nothing to change.
+func (r *rescue) explainIdle(ctx context.Context) error {
+	anyLeft := false
+	r.eachLeft(func(*kindRescue, *leftFinalizer) { anyLeft = true })
+	r.adviseOnLeft()
+	switch {
+	case anyLeft:
+		return exitProblem
+	case r.request.Mandate == orphan.OneNamespace:
+		return r.awaitNamespace(ctx)
+	case len(r.outcome.Failed) > 0:
+		return nil
+	}
+	r.advise("", "There is nothing to rescue: no finalizer or dead webhook is in the way. For other causes, see", "kubectl lifeguard doctor")
+	return errStop
+}
+
+// conclude gives the exit code of a rescue that has done what it could.
+func (r *rescue) conclude(ctx context.Context) error {
+	refused := false
+	r.eachLeft(func(_ *kindRescue, left *leftFinalizer) {
+		mayRun := len(left.holder.Workloads) > 0 && left.holder.Standing != orphan.Untied
+		refused = refused || left.holder.Standing != orphan.Kubernetes && (mayRun || r.request.Mandate != orphan.OneKind)
 	})
+	switch {
+	case refused:
+		return exitProblem
+	case r.request.Mandate == orphan.OneNamespace:
+		return r.awaitNamespace(ctx)
+	}
+	return nil
 }

@@ -107,7 +107,7 @@ func (op *operation) restore(ctx context.Context, all []*objects.Object, options
 	}
 	creator := &creator{operation: op, restoreOptions: options, saved: saved, mapper: mapper}
 	for _, wave := range saved.waves(all) {
-		inParallel(ctx, len(wave), func(i int) { creator.restore(ctx, wave[i]) })
+		inParallel(ctx, "Creating", len(wave), func(i int) { creator.restore(ctx, wave[i]) })
 	}
 	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/progress"
 )
 
 // session is one run of a command.
@@ -41,7 +42,11 @@ func (s *session) run(command func(ctx context.Context, args []string) error) fu
 		if err := s.connect(); err != nil {
 			return err
 		}
-		return command(cmd.Context(), args)
+		ctx := cmd.Context()
+		if newPrinter(s.streams.ErrOut).terminal {
+			ctx = progress.To(ctx, s.streams.ErrOut)
+		}
+		return command(ctx, args)
 	}
 }
 

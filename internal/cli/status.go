@@ -93,7 +93,7 @@ func (s *session) crdRows(ctx context.Context, lineage *impact.Lineage, guard in
 	}
 	coverageOf := lineage.Coverage(exempt)
 	rows := make([]crdRow, len(lineage.CRDs))
-	inParallel(ctx, len(rows), func(i int) {
+	inParallel(ctx, "Counting objects", len(rows), func(i int) {
 		crd := lineage.CRDs[i]
 		coverage := coverageOf(crd)
 		row := crdRow{Name: crd.Name, Operators: []model.Reference{}, Guarded: []string{}}

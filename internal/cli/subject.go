@@ -86,13 +86,17 @@ func (s *session) findObject(ctx context.Context, resource, name string) (model.
 	return model.Node{}, fmt.Errorf("there is no %s%s", ref.Title(), hint)
 }
 
+func namespaceKind() cluster.Kind {
+	return cluster.Kind{GroupKind: model.NamespaceKind, Resource: corev1.SchemeGroupVersion.WithResource("namespaces")}
+}
+
 // mappingOf looks a resource up as kubectl does. The usual ones need no discovery.
 func (s *session) mappingOf(ctx context.Context, resource string) (cluster.Kind, error) {
 	switch resource {
 	case "crd":
 		return cluster.Kind{GroupKind: model.CRDKind, Resource: kube.CRDResource}, nil
 	case "namespace", "ns":
-		return cluster.Kind{GroupKind: model.NamespaceKind, Resource: corev1.SchemeGroupVersion.WithResource("namespaces")}, nil
+		return namespaceKind(), nil
 	}
 	if len(validation.IsDNS1123Subdomain(resource)) == 0 && strings.Contains(resource, ".") {
 		if crd, err := s.reader().CRD(ctx, resource); err == nil {
@@ -103,7 +107,11 @@ func (s *session) mappingOf(ctx context.Context, resource string) (cluster.Kind,
 	if err != nil {
 		return cluster.Kind{}, err
 	}
-	kind, err := mapper.KindFor(schema.ParseGroupResource(strings.ToLower(resource)).WithVersion(""))
+	withVersion, withoutVersion := schema.ParseResourceArg(strings.ToLower(resource))
+	kind, err := mapper.KindFor(withoutVersion.WithVersion(""))
+	if err != nil && withVersion != nil {
+		kind, err = mapper.KindFor(*withVersion)
+	}
 	if err != nil {
 		return cluster.Kind{}, fmt.Errorf("looking up the kind %q: %w", resource, err)
 	}

@@ -44,7 +44,7 @@ func (op *operation) applyEach(ctx context.Context, targets []target, apply func
 // Already gone is success.
 func tryEach(ctx context.Context, targets []target, apply func(t target, live *objects.Object) error) []error {
 	results := slices.Repeat([]error{context.Canceled}, len(targets))
-	inParallel(ctx, len(targets), func(i int) {
+	inParallel(ctx, "Deleting", len(targets), func(i int) {
 		results[i] = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 			live, err := targets[i].reread(ctx)
 			if err != nil {

@@ -20,6 +20,9 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
 )
 
+// addOnLabels are how GKE and AKS mark what they manage.
+var addOnLabels = []string{"addonmanager.kubernetes.io/mode", "kubernetes.azure.com/managedby"}
+
 // Summarise reduces a CRD to what decisions need of it.
 func Summarise(full *apiextensionsv1.CustomResourceDefinition) *model.CRD {
 	crd := &model.CRD{
@@ -41,6 +44,7 @@ func Summarise(full *apiextensionsv1.CustomResourceDefinition) *model.CRD {
 		Adopt:               full.Annotations[names.Adopt],
 		AllowDelete:         full.Annotations[names.AllowDelete],
 		Protected:           full.Annotations[names.Protect] == "true",
+		AddOn:               slices.ContainsFunc(addOnLabels, func(key string) bool { return metav1.HasLabel(full.ObjectMeta, key) }),
 		Rescue:              full.Annotations[names.Rescue],
 	}
 	for _, version := range full.Spec.Versions {

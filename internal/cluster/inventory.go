@@ -29,6 +29,7 @@ type Inventory struct {
 	workloads  kube.Caches[model.Workload]
 	roles      kube.Caches[model.Role]
 	bindings   kube.Caches[model.Binding]
+	finalizers map[string]*kube.Cache[[]string]
 }
 
 // Follow starts the caches.
@@ -45,11 +46,17 @@ func Follow(ctx context.Context, clients *kube.Clients) *Inventory {
 		workloads:  kube.FollowAll(ctx, workloadSources(clients, metav1.NamespaceAll)),
 		roles:      kube.FollowAll(ctx, roleSources(clients)),
 		bindings:   kube.FollowAll(ctx, bindingSources(clients)),
+		finalizers: followFinalizers(ctx, clients),
 	}
 }
 
 // Synced reports whether every cache has had its first list.
 func (i *Inventory) Synced() bool {
+	for _, cache := range i.finalizers {
+		if !cache.Synced() {
+			return false
+		}
+	}
 	return i.CRDs.Synced() && i.Services.Synced() && i.Guard.Synced() && i.Fence.Synced() &&
 		i.apiGroups.Synced() && i.namespaces.Synced() && i.workloads.Synced() && i.roles.Synced() && i.bindings.Synced()
 }
@@ -85,6 +92,7 @@ func (i *Inventory) Cluster(cfg *config.Config) impact.Cluster {
 		Workloads:  i.workloads.All(),
 		RBAC:       rbac,
 		Rights:     operator.NewRights(rbac),
+		Finalizers: i.cachedFinalizers(),
 		Config:     cfg,
 	}
 }

@@ -23,6 +23,14 @@ type Kind struct {
 	CRD *model.CRD
 }
 
+// Described is the kind's CRD, or a description like one.
+func (k Kind) Described() *model.CRD {
+	if k.CRD != nil {
+		return k.CRD
+	}
+	return model.BuiltIn(k.Resource, k.Kind, k.Namespaced)
+}
+
 // customKinds are the kinds of those CRDs that can be read. The garbage collector sees no others.
 func customKinds(all []*model.CRD) []Kind {
 	var kinds []Kind

@@ -57,7 +57,7 @@ func (r Reader) NamespacesOutside(ctx context.Context, selector string) (sets.Se
 
 // Cluster reads all that a removal is weighed against, beside the given CRDs and workloads.
 func (r Reader) Cluster(ctx context.Context, crds func() ([]*model.CRD, error), workloads func() ([]model.Workload, error), cfg *config.Config) (impact.Cluster, error) {
-	found := impact.Cluster{Config: cfg}
+	found := impact.Cluster{Config: cfg, Finalizers: impact.Finalizers{Unread: true}}
 	var listing errgroup.Group
 	listing.Go(func() (err error) {
 		found.CRDs, err = crds()

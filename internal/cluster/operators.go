@@ -31,6 +31,9 @@ func (r Reader) Operators(ctx context.Context, cfg *config.Config) *Operators {
 	return &Operators{reader: r, config: cfg, rights: sync.OnceValues(func() (operator.Rights, error) { return r.Rights(ctx) })}
 }
 
+// Rights says who may write what.
+func (o *Operators) Rights() (operator.Rights, error) { return o.rights() }
+
 // Candidates returns all that could control some objects of a CRD, and maybe more.
 func (o *Operators) Candidates(ctx context.Context, crd *model.CRD) ([]operator.Candidate, error) {
 	rights, err := o.rights()
@@ -55,7 +58,7 @@ func (o *Operators) workloadsIn(ctx context.Context, namespace string) ([]model.
 		if err != nil {
 			return nil, err
 		}
-		pods, err := podSource(o.reader.Clients, namespace).List(ctx)
+		pods, err := o.reader.Pods(ctx, namespace)
 		return operator.WithPods(workloads, pods), err
 	}))
 	return read.(func() ([]model.Workload, error))()

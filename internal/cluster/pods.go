@@ -27,6 +27,10 @@ func newWorkload(kind string, metadata *metav1.ObjectMeta, pod *corev1.PodTempla
 		Program:        programOf(pod.Spec.Containers),
 	}
 	workload.Ties = owner.TiesOf(workload.Ref().GroupKind, metadata)
+	for _, container := range pod.Spec.Containers {
+		parts := strings.Split(repositoryOf(container.Image), "/")
+		workload.ImageNames = append(workload.ImageNames, parts[max(len(parts)-2, 0):]...)
+	}
 	var mounted mounts
 	mounted.addPod(&pod.Spec)
 	workload.ConfigMaps = mounted.configMaps
@@ -38,13 +42,18 @@ func newWorkload(kind string, metadata *metav1.ObjectMeta, pod *corev1.PodTempla
 func programOf(containers []corev1.Container) string {
 	digest := sha256.New()
 	for _, container := range containers {
-		repository, _, _ := strings.Cut(container.Image, "@")
-		if tag := strings.LastIndex(repository, ":"); tag > strings.LastIndex(repository, "/") {
-			repository = repository[:tag]
-		}
-		_, _ = fmt.Fprintf(digest, "%q%q%q", repository, container.Command, container.Args)
+		_, _ = fmt.Fprintf(digest, "%q%q%q", repositoryOf(container.Image), container.Command, container.Args)
 	}
 	return string(digest.Sum(nil)[:12])
+}
+
+// repositoryOf is an image without its tag and digest.
+func repositoryOf(image string) string {
+	repository, _, _ := strings.Cut(image, "@")
+	if tag := strings.LastIndex(repository, ":"); tag > strings.LastIndex(repository, "/") {
+		return repository[:tag]
+	}
+	return repository
 }
 
 // mounts are the ConfigMaps and Secrets that a pod names.

@@ -44,6 +44,9 @@ func (i *Inventory) Trace(ctx context.Context, cfg *config.Config) *Tracer {
 	i.OnChange(t.loop.Enqueue)
 	i.namespaces.OnChange(t.loop.Enqueue)
 	i.apiGroups.OnChange(t.loop.Enqueue)
+	for _, cache := range i.finalizers {
+		cache.OnChange(t.loop.Enqueue)
+	}
 	t.loop.Enqueue("")
 	// The caches outlive a step, so they get ctx.
 	go t.loop.Run(ctx, 1, func(context.Context, string) (time.Duration, error) { return t.trace(ctx), nil })

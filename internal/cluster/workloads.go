@@ -45,3 +45,8 @@ func podSource(clients *kube.Clients, namespace string) kube.Source[model.Worklo
 func (r Reader) Workloads(ctx context.Context, namespace string) ([]model.Workload, error) {
 	return kube.ListAll(ctx, workloadSources(r.Clients, namespace))
 }
+
+// Pods lists those of a namespace.
+func (r Reader) Pods(ctx context.Context, namespace string) ([]model.Workload, error) {
+	return podSource(r.Clients, namespace).List(ctx)
+}

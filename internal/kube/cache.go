@@ -25,8 +25,13 @@ type Cache[T any] struct {
 
 // Follow starts a cache that lives until ctx ends. Its keys are "namespace/name" or "name".
 func (s Source[T]) Follow(ctx context.Context) *Cache[T] {
+	return s.FollowOnly(ctx, func(T) bool { return true })
+}
+
+// FollowOnly is Follow for a cache that has only the summaries that are wanted.
+func (s Source[T]) FollowOnly(ctx context.Context, wanted func(T) bool) *Cache[T] {
 	c := &Cache[T]{}
-	f := &follower[T]{Source: s, cache: c}
+	f := &follower[T]{Source: s, cache: c, wanted: wanted}
 	go cache.NewReflectorWithOptions(f, nil, f, cache.ReflectorOptions{TypeDescription: reflect.TypeFor[T]().String()}).RunWithContext(ctx)
 	return c
 }
@@ -79,6 +84,7 @@ func (c *Cache[T]) change(apply func() (keys []string)) error {
 type follower[T any] struct {
 	Source[T]
 	cache  *Cache[T]
+	wanted func(T) bool
 	listed map[string]T
 }
 
@@ -96,7 +102,11 @@ func (f *follower[T]) Watch(options metav1.ListOptions) (watch.Interface, error)
 
 func (f *follower[T]) ListWithContext(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	listed := map[string]T{}
-	last, err := f.pages(ctx, func(object metav1.Object) { listed[keyOf(object)] = f.summarise(object) }, never)
+	last, err := f.pages(ctx, func(object metav1.Object) {
+		if item := f.summarise(object); f.wanted(item) {
+			listed[keyOf(object)] = item
+		}
+	}, never)
 	f.listed = listed
 	return &internalversion.List{ListMeta: last}, err
 }
@@ -126,6 +136,9 @@ func (f *follower[T]) Add(object any) error { return f.Update(object) }
 func (f *follower[T]) Update(object any) error {
 	key := keyOf(object.(metav1.Object))
 	item := f.summarise(object.(metav1.Object))
+	if !f.wanted(item) {
+		return f.Delete(object)
+	}
 	return f.cache.change(func() []string {
 		if old, found := f.cache.items[key]; found && reflect.DeepEqual(old, item) {
 			return nil
@@ -138,6 +151,9 @@ func (f *follower[T]) Update(object any) error {
 func (f *follower[T]) Delete(object any) error {
 	key := keyOf(object.(metav1.Object))
 	return f.cache.change(func() []string {
+		if _, found := f.cache.items[key]; !found {
+			return nil
+		}
 		delete(f.cache.items, key)
 		return []string{key}
 	})

@@ -27,6 +27,8 @@ type CRD struct {
 	Plural          string
 	Kind            string
 	Namespaced      bool
+	// BuiltIn means that this describes a kind which no CRD defines. Its Name is the resource's.
+	BuiltIn bool
 	// Established is false only for a CRD that has never been served, and so has no objects.
 	Established     bool
 	Terminating     bool
@@ -54,6 +56,8 @@ type CRD struct {
 	AllowDelete string
 	// Protected means that losing their operator harms its objects.
 	Protected bool
+	// AddOn means that its labels say that the platform manages it.
+	AddOn bool
 	// Rescue is set while the plugin wants the server to convert.
 	Rescue string
 }

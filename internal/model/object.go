@@ -20,6 +20,7 @@ var (
 	ServiceKind        = schema.GroupKind{Kind: "Service"}
 	NamespaceKind      = schema.GroupKind{Kind: "Namespace"}
 	ClaimKind          = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	PodKind            = schema.GroupKind{Kind: "Pod"}
 	ConfigMapKind      = schema.GroupKind{Kind: "ConfigMap"}
 	SecretKind         = schema.GroupKind{Kind: "Secret"}
 	ServiceAccountKind = schema.GroupKind{Kind: "ServiceAccount"}

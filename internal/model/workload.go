@@ -17,11 +17,17 @@ type Workload struct {
 	// Program is the same for workloads with the same image repositories and arguments. Shards and
 	// classes of one operator differ only in the arguments.
 	Program string
+	// ImageNames are the last two parts of each image's repository, as "tailscale" and "k8s-operator".
+	ImageNames []string
 }
 
 func (w Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
 
 // Ref is the workload as a manifest names it.
 func (w Workload) Ref() ObjectRef {
-	return ObjectRef{GroupKind: schema.GroupKind{Group: "apps", Kind: w.Kind}, Namespace: w.Namespace, Name: w.Name}
+	kind := schema.GroupKind{Group: "apps", Kind: w.Kind}
+	if w.Kind == PodKind.Kind {
+		kind = PodKind
+	}
+	return ObjectRef{GroupKind: kind, Namespace: w.Namespace, Name: w.Name}
 }

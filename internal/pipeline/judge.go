@@ -116,6 +116,7 @@ func (j *Judge) judge(ctx context.Context, removal model.Removal, in impact.Clus
 		}
 		v = next
 	}
+	v.DropUnaffected()
 	j.nameAlong(v)
 	if !v.Harmful() && len(affected) > 0 && len(removal.Services) > 0 && !removal.PreDeleteHookRuns && !removal.Advisory {
 		// A failed read costs only a warning.
@@ -180,6 +181,12 @@ func (j *Judge) search(ctx context.Context, finding *verdict.Finding) {
 			return
 		}
 		effect := finding.Evaluate(object)
+		if effect.Controlled && effect.Harm != 0 && finding.WantsPodsOf(object.Namespace) {
+			// Without them, the object counts.
+			pods, _ := j.reader.Pods(ctx, object.Namespace)
+			finding.AddPods(pods)
+			effect = finding.Evaluate(object)
+		}
 		var claim model.Fact
 		if finding.NeedsClaim(effect) {
 			claim = j.claims().Of(object)

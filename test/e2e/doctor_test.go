@@ -123,10 +123,10 @@ func TestDoctorAndRescueOnAClusterWithoutLifeguard(t *testing.T) {
 	wantFinding(t, c, "NoController", "storage/stuck", "Namespace stuck in Terminating: storage", "kubectl lifeguard rescue "+crd)
 	wantFinding(t, c, "ServiceMissing", "Service storage/admission is missing", "kubectl delete validatingwebhookconfiguration/left-behind", "finalizers cannot be removed from "+crd)
 	c.Kubectl("patch", crd, "stuck", "-n", s.name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).Fails("failed calling webhook")
-	t.Log(c.Plugin("doctor").Fails("Found 2 problems").Output)
+	t.Log(c.Plugin("doctor").Fails("Found 3 problems").Output)
 
 	dir := t.TempDir()
-	t.Log(c.In(dir).WithInput("y\n").Plugin("rescue", crd).OK("backup.example.org/copy stays", "Cleared 4, skipped 0, failed 0").Output)
+	t.Log(c.In(dir).WithInput("y\n").Plugin("rescue", crd).OK("backup.example.org/copy stays", "Cleared 2, changed 2 that stay, skipped 0, failed 0").Output)
 	wantEqual(t, []string{"shared", "stuck", crd}, slices.Sorted(maps.Keys(backedUp(t, dir, "rescue"))))
 	wantEqual(t, 2, len(backedUp(t, dir, "webhooks")))
 	c.AwaitGone("namespace", s.name)

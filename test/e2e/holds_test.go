@@ -121,7 +121,7 @@ func TestASecondAttemptDoesNotStopAnAllowedOneHalfway(t *testing.T) {
 	})
 }
 
-var printedCommand = regexp.MustCompile(`(?m): ((?:kubectl|helm) [^"\n]*)`)
+var printedCommand = regexp.MustCompile(`(?m)(?::|^) +((?:kubectl|helm) [^"\n]*)`)
 
 // printed returns the words of the one command in a refusal that starts so.
 func printed(t *testing.T, refusal harness.Result, start string) []string {

@@ -76,7 +76,7 @@ func Start(t T) *Cluster {
 	c.startAPIServer()
 	c.spawn(t, "kube-controller-manager", "--kubeconfig", c.Kubeconfig, "--leader-elect=false", "--secure-port=0",
 		"--use-service-account-credentials", "--kube-api-qps=500", "--kube-api-burst=1000",
-		"--controllers=garbagecollector,namespace,serviceaccount,clusterrole-aggregation,deployment,replicaset,pvc-protection")
+		"--controllers=garbagecollector,namespace,serviceaccount,clusterrole-aggregation,deployment,replicaset,pvc-protection,pv-protection")
 	return c
 }
 

@@ -72,22 +72,26 @@ func (u *uninstall) stage(mode config.Mode) stage {
 // admitUninstall gives one verdict for a whole attempt on a guarded release. Helm ignores a refusal
 // here, so the hold is what stops it.
 func (g *Guard) admitUninstall(ctx context.Context, r *webhook.Request) webhook.Answer {
-	return g.admitRecord(ctx, r, func(*uninstall) bool { return true })
+	return g.admitRecord(ctx, r, func(context.Context, *uninstall) bool { return true })
 }
 
 // admitOtherUninstall sees the uninstalls of all other releases. The manifest of one may still list an
-// operator that another release has taken over, or that has lost Helm's marks.
+// operator that another release has taken over, or that has lost Helm's marks. And a release that has ceased
+// to be an operator may still be under a hold, which only a pass ends.
 func (g *Guard) admitOtherUninstall(ctx context.Context, r *webhook.Request) webhook.Answer {
-	return g.admitRecord(ctx, r, func(u *uninstall) bool {
+	return g.admitRecord(ctx, r, func(ctx context.Context, u *uninstall) bool {
 		if u.unreadable != nil || g.Config.For(u.subject.Release).Ignore {
 			return false
 		}
-		lineage := g.Tracer.Lineage()
-		return lineage == nil || lineage.MightHarm(u.Contents.Deleted)
+		if lineage := g.Tracer.Lineage(); lineage == nil || lineage.MightHarm(u.Contents.Deleted) {
+			return true
+		}
+		entries, _ := g.Holds.Current(ctx) // Without them, a hold runs out by itself.
+		return entries.Concern(u.subject)
 	})
 }
 
-func (g *Guard) admitRecord(ctx context.Context, r *webhook.Request, concernsUs func(*uninstall) bool) webhook.Answer {
+func (g *Guard) admitRecord(ctx context.Context, r *webhook.Request, concernsUs func(context.Context, *uninstall) bool) webhook.Answer {
 	before, after, err := recordsOf(r)
 	if err != nil {
 		return webhook.Refuse(err.Error())
@@ -107,7 +111,7 @@ func (g *Guard) admitRecord(ctx context.Context, r *webhook.Request, concernsUs 
 	judge.MayDelete = func(ctx context.Context, object model.ObjectRef) bool { return g.mayDelete(ctx, r, object) }
 	u := g.readUninstall(judging, r, before, after)
 	u.verdictBy, _ = judging.Deadline()
-	if !concernsUs(u) || !g.userCanDeleteRelease(judging, r, u.subject) {
+	if !concernsUs(judging, u) || !g.userCanDeleteRelease(judging, r, u.subject) {
 		return webhook.Answer{}
 	}
 	stage := u.stage(g.Config.Mode)

@@ -84,10 +84,24 @@ func (all Entries) PartsHolds(user string, ref model.ObjectRef) (caused, coverin
 	return caused, covering
 }
 
+func (e Entry) holdsPartsOf(subject Subject) bool {
+	return e.Phase == PartsHeld && e.User == subject.User && slices.Contains(e.Releases, subject.Release.String())
+}
+
+// Concern reports whether some entry bears on a user's uninstall of a release.
+func (all Entries) Concern(subject Subject) bool {
+	for key, entry := range all {
+		if key == subject.Key() || entry.holdsPartsOf(subject) {
+			return true
+		}
+	}
+	return false
+}
+
 // liftParts ends a user's holds on the parts of a release, and returns their keys.
 func (all Entries) liftParts(subject Subject) (lifted []string) {
 	for key, entry := range all {
-		if entry.Phase == PartsHeld && entry.User == subject.User && slices.Contains(entry.Releases, subject.Release.String()) {
+		if entry.holdsPartsOf(subject) {
 			delete(all, key)
 			lifted = append(lifted, key)
 		}

@@ -22,8 +22,15 @@ rules:
     resources: [services, namespaces]
     verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [pods, persistentvolumeclaims]
+    resources: [pods]
     verbs: [list]
+  # Finds operators' finalizers on built-in objects.
+  - apiGroups: [""]
+    resources: [nodes, persistentvolumes, persistentvolumeclaims, serviceaccounts]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [list, watch]
   # Follows volume claims up to their owners.
   - apiGroups: [apps]
     resources: [replicasets]

@@ -7,16 +7,19 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
 
 // Configuration is a validating or mutating webhook configuration.
@@ -72,25 +75,70 @@ func (w Webhook) FailsClosed() bool {
 	return ptr.Deref(w.FailurePolicy, admissionv1.Fail) == admissionv1.Fail
 }
 
-// Blocks reports whether the webhook, when dead, refuses updates or deletes of a CRD's objects.
+// Blocks reports whether the webhook, when dead, refuses one of some operations on the objects of a kind.
 // It does not use the API server's own matcher, which would link all of CEL into the plugin.
-func (w Webhook) Blocks(crd *model.CRD) bool {
-	has := func(list []string, values ...string) bool {
-		return slices.ContainsFunc(list, func(item string) bool { return item == "*" || slices.Contains(values, item) })
-	}
+func (w Webhook) Blocks(kind *model.CRD, operations ...admissionv1.OperationType) bool {
+	return w.blocks(kind, []string{kind.Plural, "*", "*/*", kind.Plural + "/*"}, operations)
+}
+
+// BlocksFinishingNamespaces reports whether it refuses the last step in the deletion of a Namespace.
+func (w Webhook) BlocksFinishingNamespaces() bool {
+	namespaces := model.BuiltIn(corev1.SchemeGroupVersion.WithResource("namespaces"), model.NamespaceKind.Kind, false)
+	return w.blocks(namespaces, []string{"namespaces/finalize", "namespaces/*", "*/finalize", "*/*"}, []admissionv1.OperationType{admissionv1.Update})
+}
+
+func (w Webhook) blocks(kind *model.CRD, resources []string, operations []admissionv1.OperationType) bool {
 	wrongScope := admissionv1.NamespacedScope
-	if crd.Namespaced {
+	if kind.Namespaced {
 		wrongScope = admissionv1.ClusterScope
 	}
 	return w.FailsClosed() && slices.ContainsFunc(w.Rules, func(rule admissionv1.RuleWithOperations) bool {
-		return has(rule.APIGroups, crd.Group) && has(rule.APIVersions, crd.Served...) && has(rule.Resources, crd.Plural, "*/*", crd.Plural+"/*") &&
-			ptr.Deref(rule.Scope, "") != wrongScope && slices.ContainsFunc(rule.Operations, func(op admissionv1.OperationType) bool {
-			return op == admissionv1.OperationAll || op == admissionv1.Update || op == admissionv1.Delete
-		})
+		version := sets.New(rule.APIVersions...).HasAny(append([]string{"*"}, kind.Served...)...)
+		return version && sets.New(rule.APIGroups...).HasAny("*", kind.Group) && sets.New(rule.Resources...).HasAny(resources...) &&
+			ptr.Deref(rule.Scope, "") != wrongScope && sets.New(rule.Operations...).HasAny(append(operations, admissionv1.OperationAll)...)
 	})
 }
 
-// Selects reports whether the webhook's selectors match an object. Its namespace is nil if it has none.
+// DeadConfiguration is a webhook configuration, and some of its webhooks that have nothing left behind them.
+type DeadConfiguration struct {
+	Configuration
+	Dead []string
+}
+
+// DeadWebhooks finds those among the wanted webhooks. It leaves out any that is merely down, because removing one
+// could switch off a policy, and lifeguard's own, which match by conditions that are not evaluated here.
+func DeadWebhooks(ctx context.Context, clients *kube.Clients, wanted func(Webhook) bool) ([]DeadConfiguration, error) {
+	configurations, err := Configurations(ctx, clients)
+	if err != nil {
+		return nil, err
+	}
+	health := map[types.NamespacedName]Health{}
+	var all []DeadConfiguration
+	for _, configuration := range configurations {
+		found := DeadConfiguration{Configuration: configuration}
+		for _, webhook := range configuration.Webhooks {
+			service, named := webhook.Service()
+			if !named || service.Name == names.Product || !wanted(webhook) {
+				continue
+			}
+			if health[service] == 0 {
+				if health[service], err = Inspect(ctx, clients, service); err != nil {
+					return nil, err
+				}
+			}
+			if health[service].Dead() {
+				found.Dead = append(found.Dead, webhook.Name)
+			}
+		}
+		if len(found.Dead) > 0 {
+			all = append(all, found)
+		}
+	}
+	return all, nil
+}
+
+// Selects reports whether the webhook's selectors match an object. Its namespace is nil if it has none, and a nil
+// object stands for any.
 func (w Webhook) Selects(object, namespace metav1.Object) bool {
 	matches := func(selector *metav1.LabelSelector, target metav1.Object) bool {
 		parsed, err := metav1.LabelSelectorAsSelector(selector)

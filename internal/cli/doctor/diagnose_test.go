@@ -12,10 +12,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/backend"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/orphan"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 	"github.com/crd-lifeguard/crd-lifeguard/test/sample"
@@ -25,10 +26,11 @@ import (
 var now = time.Unix(1_000_000_000, 0)
 
 // withWidgets is a cluster with a converting CRD that has one object, after the given changes.
-func withWidgets(changes ...func(*clusterState, *crdStatus)) *clusterState {
-	s := newClusterState()
-	crd := &crdStatus{CRD: sample.CRD(sample.Converting), objects: 1, finalizers: sets.New[string](), namespaces: sets.New[string]()}
-	s.crds = []*crdStatus{crd}
+func withWidgets(changes ...func(*clusterState, *kindStatus)) *clusterState {
+	s := newClusterState(now, model.Patience)
+	crd := newKindStatus(sample.CRD(sample.Converting))
+	crd.objects = 1
+	s.kinds = []*kindStatus{crd}
 	s.health[sample.Service] = backend.Up
 	for _, change := range changes {
 		change(s, crd)
@@ -36,42 +38,43 @@ func withWidgets(changes ...func(*clusterState, *crdStatus)) *clusterState {
 	return s
 }
 
-func serviceIs(health backend.Health) func(*clusterState, *crdStatus) {
-	return func(s *clusterState, _ *crdStatus) { s.health[sample.Service] = health }
+func serviceIs(health backend.Health) func(*clusterState, *kindStatus) {
+	return func(s *clusterState, _ *kindStatus) { s.health[sample.Service] = health }
 }
 
-func failing(message string) func(*clusterState, *crdStatus) {
-	return func(_ *clusterState, crd *crdStatus) {
+func failing(message string) func(*clusterState, *kindStatus) {
+	return func(_ *clusterState, crd *kindStatus) {
 		crd.failure = apierrors.NewInternalError(errors.New("conversion webhook for example.com/v2 failed: " + message))
 	}
 }
 
-func abandoned(deleting bool) func(*clusterState, *crdStatus) {
-	return func(_ *clusterState, crd *crdStatus) {
+func abandoned(deleting bool) func(*clusterState, *kindStatus) {
+	return func(s *clusterState, crd *kindStatus) {
 		object := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "w", Finalizers: []string{"example.com/clean-up"}}}
 		if deleting {
 			object.DeletionTimestamp = new(metav1.NewTime(now))
 		}
 		crd.note(object)
 		crd.operator = model.NotFound()
+		crd.sortOut(&orphan.Holders{Kind: crd.CRD, Config: config.Default()}, s.isOverdue)
 	}
 }
 
-func namespaceTerminatingFor(age time.Duration) func(*clusterState, *crdStatus) {
-	return func(s *clusterState, _ *crdStatus) {
+func namespaceTerminatingFor(age time.Duration) func(*clusterState, *kindStatus) {
+	return func(s *clusterState, _ *kindStatus) {
 		s.terminating = []*corev1.Namespace{{ObjectMeta: metav1.ObjectMeta{Name: "shop", DeletionTimestamp: new(metav1.NewTime(now.Add(-age)))}}}
 	}
 }
 
 // operatorBesideAService has the operator run in a namespace, and a Service of the right name in "moved".
-func operatorBesideAService(namespace string) func(*clusterState, *crdStatus) {
-	return func(s *clusterState, crd *crdStatus) {
+func operatorBesideAService(namespace string) func(*clusterState, *kindStatus) {
+	return func(s *clusterState, crd *kindStatus) {
 		s.services = []model.Service{{NamespacedName: types.NamespacedName{Namespace: "moved", Name: sample.Service.Name}}}
 		crd.operatorNamespace = namespace
 	}
 }
 
-func deadAdmissionWebhook(s *clusterState, _ *crdStatus) {
+func deadAdmissionWebhook(s *clusterState, _ *kindStatus) {
 	object := &objects.Object{}
 	object.SetKind("ValidatingWebhookConfiguration")
 	object.SetName("policy")
@@ -84,7 +87,7 @@ func deadAdmissionWebhook(s *clusterState, _ *crdStatus) {
 
 func TestDiagnosis(t *testing.T) {
 	missing := serviceIs(backend.Missing)
-	adopted := func(_ *clusterState, crd *crdStatus) { sample.Adopted(crd.CRD) }
+	adopted := func(_ *clusterState, crd *kindStatus) { sample.Adopted(crd.CRD) }
 	for name, tc := range map[string]struct {
 		cluster *clusterState
 		state   model.State
@@ -93,7 +96,7 @@ func TestDiagnosis(t *testing.T) {
 	}{
 		"healthy":                      {withWidgets(), model.Absent, "[]", ""},
 		"a missing Service":            {withWidgets(missing), model.Present, "[ServiceMissing]", ""},
-		"that, without objects":        {withWidgets(missing, func(_ *clusterState, crd *crdStatus) { crd.objects = 0 }), model.Absent, "[ServiceMissing]", ""},
+		"that, without objects":        {withWidgets(missing, func(_ *clusterState, crd *kindStatus) { crd.objects = 0 }), model.Absent, "[ServiceMissing]", ""},
 		"that, adopted":                {withWidgets(missing, adopted), model.Present, "[ServiceMissing]", "kubectl lifeguard rescue"},
 		"that, with lifeguard down":    {withWidgets(missing, adopted, failing("dial tcp")), model.Present, "[ServiceMissing]", "kubectl lifeguard hand-back"},
 		"the operator moved":           {withWidgets(missing, operatorBesideAService("moved")), model.Present, "[ServiceMissing]", "kubectl patch crd/"},
@@ -105,37 +108,37 @@ func TestDiagnosis(t *testing.T) {
 		"an unlisted version":          {withWidgets(failing("request to convert CR from an invalid group/version")), model.Present, "[UnlistedVersion]", "kubectl edit"},
 		"adopted on request":           {withWidgets(adopted), model.Present, "[Adopted]", "kubectl lifeguard hand-back"},
 		"a finalizer that would hang":  {withWidgets(abandoned(false)), model.Absent, "[NoController]", ""},
-		"one that hangs its Namespace": {withWidgets(abandoned(true), namespaceTerminatingFor(time.Hour)), model.Present, "[NoController]", "kubectl lifeguard rescue"},
-		"one cause for a whole chain":  {withWidgets(missing, abandoned(true), namespaceTerminatingFor(time.Hour)), model.Present, "[ServiceMissing]", "kubectl lifeguard rescue"},
+		"one that hangs its Namespace": {withWidgets(abandoned(true), namespaceTerminatingFor(time.Hour)), model.Present, "[NoController NamespaceStuck]", "kubectl lifeguard rescue"},
+		"one cause for a whole chain":  {withWidgets(missing, abandoned(true), namespaceTerminatingFor(time.Second)), model.Present, "[ServiceMissing]", "kubectl lifeguard rescue"},
 		"a Namespace that is going":    {withWidgets(namespaceTerminatingFor(time.Second)), model.Absent, "[]", ""},
 		"one that is stuck":            {withWidgets(namespaceTerminatingFor(time.Hour)), model.Present, "[NamespaceStuck]", "kubectl describe"},
 		"a dead admission webhook":     {withWidgets(deadAdmissionWebhook), model.Present, "[ServiceMissing]", "kubectl delete validatingwebhookconfiguration/policy"},
 		"a stored view": {
-			withWidgets(func(_ *clusterState, crd *crdStatus) { crd.views = []string{"w"} }), model.Present, "[StoredViews]", "kubectl lifeguard restore --views",
+			withWidgets(func(_ *clusterState, crd *kindStatus) { crd.views = []string{"w"} }), model.Present, "[StoredViews]", "kubectl lifeguard restore --views",
 		},
 		"a Terminating CRD with a volume": {
-			withWidgets(missing, failing("not found"), func(_ *clusterState, crd *crdStatus) {
+			withWidgets(missing, failing("not found"), func(_ *clusterState, crd *kindStatus) {
 				crd.Terminating = true
 				crd.claims = model.Found("shop/data")
 			}), model.Present, "[ServiceMissing DeletionPaused]", "",
 		},
 		"an unavailable APIService": {
-			withWidgets(func(s *clusterState, _ *crdStatus) {
-				s.apiServices = []apiService{{name: "v1.metrics", fault: "timeout"}}
+			withWidgets(func(s *clusterState, _ *kindStatus) {
+				s.apiServices = []backend.APIService{{Name: "v1.metrics", Fault: "timeout"}}
 			}),
 			model.Present, "[APIServiceUnavailable]", "kubectl delete apiservice/v1.metrics",
 		},
 		"a release in uninstalling": {
-			withWidgets(func(s *clusterState, _ *crdStatus) {
+			withWidgets(func(s *clusterState, _ *kindStatus) {
 				s.releases = []helm.Stored{{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Labels: map[string]string{"name": "app", "status": "uninstalling"}}}}
 			}), model.Present, "[ReleaseStuck]", "helm uninstall app -n shop",
 		},
 		"a problem, and a failed read": {
-			withWidgets(missing, func(s *clusterState, _ *crdStatus) { s.report.unobserved("Services", errors.New("forbidden")) }),
+			withWidgets(missing, func(s *clusterState, _ *kindStatus) { s.report.unobserved("Services", model.Fact{Reason: "forbidden"}) }),
 			model.Unobserved, "[ServiceMissing NotObserved]", "",
 		},
 	} {
-		report := tc.cluster.diagnose(now)
+		report := tc.cluster.diagnose()
 		var causes []Cause
 		for _, finding := range report.Findings {
 			causes = append(causes, finding.Cause)

@@ -1,19 +1,18 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/backend"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/holders"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
@@ -21,35 +20,42 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/progress"
 )
 
-// clusterState is everything that was read. Nothing uses discovery, which one dead APIService makes partial.
+// Options say how to examine a cluster.
+type Options struct {
+	Config *config.Config
+	// ServerNamespace is lifeguard's.
+	ServerNamespace string
+	// Patience is how long a deletion may take before it counts as stuck.
+	Patience time.Duration
+}
+
+// clusterState is everything that was read. CRDs are not taken from discovery, which one dead APIService makes partial.
 type clusterState struct {
-	crds           []*crdStatus
+	now      time.Time
+	patience time.Duration
+
+	// kinds are the CRDs, and then the built-in kinds.
+	kinds          []*kindStatus
+	gaps           []cluster.Gap
 	configurations []backend.Configuration
-	apiServices    []apiService
+	apiServices    []backend.APIService
 	terminating    []*corev1.Namespace
 	releases       []helm.Stored
 	services       []model.Service
 	health         map[types.NamespacedName]backend.Health
 
-	// explained are the Terminating namespaces that some finding accounts for.
-	explained sets.Set[string]
-
 	mu     sync.Mutex
 	report *Report
 }
 
-func newClusterState() *clusterState {
-	return &clusterState{report: &Report{Findings: []*Finding{}}, health: map[types.NamespacedName]backend.Health{}, explained: sets.New[string]()}
+func newClusterState(now time.Time, patience time.Duration) *clusterState {
+	return &clusterState{now: now, patience: patience, report: &Report{Findings: []*Finding{}}, health: map[types.NamespacedName]backend.Health{}}
 }
 
-type apiService struct {
-	name    string
-	service types.NamespacedName
-	// fault is empty if it is available.
-	fault string
-}
+func (s *clusterState) isOverdue(deletedAt time.Time) bool { return s.now.Sub(deletedAt) > s.patience }
 
 // read is one part of the examination. If it fails, the report says that what was not examined.
 type read struct {
@@ -57,39 +63,21 @@ type read struct {
 	run  func() error
 }
 
-// Examine reads the cluster, going on past whatever it cannot read, and diagnoses it. serverNamespace is
-// lifeguard's.
-func Examine(ctx context.Context, reader cluster.Reader, cfg *config.Config, serverNamespace string) *Report {
-	s := newClusterState()
-	judge := pipeline.NewJudge(ctx, reader, cfg)
-	s.readAll([]read{
-		{"lifeguard", func() error {
-			s.report.Lifeguard = ExamineLifeguard(ctx, reader.Clients, judge, serverNamespace)
-			return nil
-		}},
-		{"CRDs", func() error {
-			all, err := judge.CRDs()
-			s.readCRDs(ctx, reader, cfg, all)
-			return err
-		}},
-		{"Namespaces", func() error { return s.readNamespaces(ctx, reader.Clients) }},
-		{"admission webhooks", func() (err error) {
-			s.configurations, err = backend.Configurations(ctx, reader.Clients)
-			return err
-		}},
-		{"APIServices", func() (err error) {
-			s.apiServices, err = readAPIServices(ctx, reader.Clients)
-			return err
-		}},
-		{"Helm releases", func() (err error) {
-			s.releases, err = reader.LatestRecords(ctx, metav1.NamespaceAll, "")
-			return err
-		}},
-		{"Services", func() (err error) {
-			s.services, err = reader.Services(ctx, metav1.NamespaceAll)
-			return err
-		}},
-	})
+// Examine reads the cluster, going on past whatever it cannot read, and diagnoses it.
+func Examine(ctx context.Context, reader cluster.Reader, options Options) *Report {
+	s := newClusterState(time.Now(), options.Patience)
+	judge := pipeline.NewJudge(ctx, reader, options.Config)
+	var reading sync.WaitGroup
+	reading.Go(func() { s.report.Lifeguard = ExamineLifeguard(ctx, reader.Clients, judge, options.ServerNamespace) })
+	// Only the search of the kinds shows progress.
+	reading.Go(func() { s.readAll(context.Background(), s.surroundings(ctx, reader)) })
+	if crds, err := judge.CRDs(); err != nil {
+		s.unobserved("CRDs", err)
+	} else {
+		s.readKinds(ctx, reader, options, crds)
+	}
+	reading.Wait()
+
 	var inspections []read
 	for _, name := range s.backends() {
 		inspections = append(inspections, read{"Service " + name.String(), func() error {
@@ -100,19 +88,50 @@ func Examine(ctx context.Context, reader cluster.Reader, cfg *config.Config, ser
 			return err
 		}})
 	}
-	s.readAll(inspections)
+	s.readAll(ctx, inspections)
 	s.report.Findings = append(s.report.Findings, s.report.Diagnose()...)
-	return s.diagnose(time.Now())
+	return s.diagnose()
 }
 
-func (s *clusterState) readAll(reads []read) {
+// surroundings are the reads of all that objects can wait for, other than finalizers.
+func (s *clusterState) surroundings(ctx context.Context, reader cluster.Reader) []read {
+	return []read{
+		{"Namespaces", func() error { return s.readNamespaces(ctx, reader.Clients) }},
+		{"admission webhooks", func() (err error) {
+			s.configurations, err = backend.Configurations(ctx, reader.Clients)
+			return err
+		}},
+		{"APIServices", func() (err error) {
+			s.apiServices, err = backend.APIServices(ctx, reader.Clients)
+			return err
+		}},
+		{"Helm releases", func() (err error) {
+			s.releases, err = reader.LatestRecords(ctx, metav1.NamespaceAll, "")
+			return err
+		}},
+		{"Services", func() (err error) {
+			s.services, err = reader.Services(ctx, metav1.NamespaceAll)
+			return err
+		}},
+	}
+}
+
+// readAll shows its progress where ctx says.
+func (s *clusterState) readAll(ctx context.Context, reads []read) {
+	task := progress.Start(ctx, "Examining", len(reads))
+	defer task.End()
 	kube.InParallel(len(reads), func(i int) {
+		defer task.Step()
 		if err := reads[i].run(); err != nil {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.report.unobserved(reads[i].what, err)
+			s.unobserved(reads[i].what, err)
 		}
 	})
+}
+
+func (s *clusterState) unobserved(what string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.report.unobserved(what, kube.Unobserved(err))
 }
 
 func (s *clusterState) readNamespaces(ctx context.Context, clients *kube.Clients) error {
@@ -123,39 +142,35 @@ func (s *clusterState) readNamespaces(ctx context.Context, clients *kube.Clients
 	})
 }
 
-func (s *clusterState) readCRDs(ctx context.Context, reader cluster.Reader, cfg *config.Config, all []*model.CRD) {
-	s.report.CRDs = len(all)
-	operators := reader.Operators(ctx, cfg)
+func (s *clusterState) readKinds(ctx context.Context, reader cluster.Reader, options Options, crds []*model.CRD) {
+	for _, crd := range crds {
+		s.kinds = append(s.kinds, newKindStatus(crd))
+	}
+	var all []cluster.Kind
+	all, s.gaps = reader.AllKinds(ctx, crds)
+	slices.SortFunc(all, func(a, b cluster.Kind) int { return cmp.Compare(a.Resource.String(), b.Resource.String()) })
+	for _, kind := range all {
+		if kind.CRD == nil {
+			s.kinds = append(s.kinds, newKindStatus(kind.Described()))
+		}
+	}
+	s.report.CRDs = len(crds)
+	s.report.Kinds = len(s.kinds)
+
+	finder := holders.NewFinder(ctx, reader, options.Config, crds, options.ServerNamespace)
 	claims := sync.OnceValue(func() *impact.ClaimOwners { return reader.ClaimOwners(ctx) })
 	var scans []read
-	for _, crd := range all {
-		status := &crdStatus{CRD: crd}
-		s.crds = append(s.crds, status)
-		scans = append(scans, read{"the objects of " + crd.Name, func() error {
-			if err := status.scan(ctx, reader.Clients); err != nil {
+	for _, k := range s.kinds {
+		scans = append(scans, read{"the objects of " + k.Name, func() error {
+			if err := k.scan(ctx, reader.Clients); err != nil {
 				return err
 			}
-			if status.awaitsRepair() {
-				status.claims = claims().OfKind(crd)
+			if k.awaitsRepair() {
+				k.claims = claims().OfKind(k.CRD)
 			}
-			return status.findOperator(ctx, operators)
+			return k.findControllers(ctx, finder, s.isOverdue)
 		}})
 	}
-	s.readAll(scans)
-}
-
-func readAPIServices(ctx context.Context, clients *kube.Clients) ([]apiService, error) {
-	resource := schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
-	return kube.NewSource(clients.Dynamic.Resource(resource), func(object *unstructured.Unstructured) apiService {
-		found := apiService{name: object.GetName()}
-		found.service.Namespace, _, _ = unstructured.NestedString(object.Object, "spec", "service", "namespace")
-		found.service.Name, _, _ = unstructured.NestedString(object.Object, "spec", "service", "name")
-		conditions, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
-		for _, item := range conditions {
-			if condition, _ := item.(map[string]any); condition["type"] == "Available" && condition["status"] == "False" {
-				found.fault = fmt.Sprint(condition["message"])
-			}
-		}
-		return found
-	}).List(ctx)
+	s.readAll(ctx, scans)
+	s.readWaitsFor(ctx, reader, crds)
 }

@@ -65,12 +65,12 @@ func (l *Lifeguard) Diagnose() []*Finding {
 		}
 	}
 	if len(titles) > 0 && l.Guard.State != model.Unobserved {
-		report.add(ChartIncomplete, "Lifeguard's chart has lost "+text.And(titles)).fix(upgradeAdvice, "")
+		report.add(ChartIncomplete, "Lifeguard's chart has lost "+text.And(titles)).decide(upgradeAdvice, "")
 	}
 	for _, pending := range l.Pending {
 		finding := report.add(DeletionPending, pending.Sentence())
-		finding.fix("Save the objects before you switch the guard off", pending.Command("backup"))
-		finding.fix("See the ways on", pending.Command("check"))
+		finding.decide("Save the objects before you switch the guard off", pending.Command("backup"))
+		finding.decide("See the ways on", pending.Command("check"))
 	}
 	if l.pendingErr != nil && l.Guard.State != model.Unobserved {
 		note("Could not look for deletions that a controller retries: " + kube.Cause(l.pendingErr))
@@ -82,11 +82,11 @@ const upgradeAdvice = "Upgrade or sync lifeguard's chart, which makes its object
 
 func (l *Lifeguard) adviseOnGuard(finding *Finding) {
 	if l.Guard.Cause == inforce.SwitchedOff {
-		finding.fix(upgradeAdvice, "")
+		finding.decide(upgradeAdvice, "")
 		return
 	}
-	finding.fix("See its pods and their Events", text.In(l.namespace, "kubectl", "get", "pods,events"))
+	finding.decide("See its pods and their Events", text.In(l.namespace, "kubectl", "get", "pods,events"))
 	if l.Guard.Cause == inforce.Unreachable {
-		finding.fix("If the pods run, the API server may need the chart's hostNetwork, or another ports.webhook", "")
+		finding.decide("If the pods run, the API server may need the chart's hostNetwork, or another ports.webhook", "")
 	}
 }

@@ -4,7 +4,6 @@ package doctor
 import (
 	"slices"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
@@ -20,6 +19,9 @@ const (
 	BadAnswer        Cause = "BadAnswer"
 	UnlistedVersion  Cause = "UnlistedVersion"
 	NoController     Cause = "NoController"
+	ControllerStuck  Cause = "ControllerStuck"
+	KubernetesWaits  Cause = "KubernetesWaits"
+	CRDStuck         Cause = "CRDStuck"
 	APIServiceDown   Cause = "APIServiceUnavailable"
 	NamespaceStuck   Cause = "NamespaceStuck"
 	ReleaseStuck     Cause = "ReleaseStuck"
@@ -42,6 +44,8 @@ type Node struct {
 type Fix struct {
 	Purpose string `json:"purpose"`
 	Command string `json:"command,omitempty"`
+	// Decision means that a person must know or weigh something first. The command may only show them more.
+	Decision bool `json:"decision,omitempty"`
 }
 
 // Finding is a problem that is present, or something that could not be observed.
@@ -52,21 +56,35 @@ type Finding struct {
 	// Latent means that nothing is stuck yet. It does not count as a problem.
 	Latent bool  `json:"latent,omitempty"`
 	Fixes  []Fix `json:"fixes,omitempty"`
+	// Objects are those that wait for a finalizer.
+	Objects []model.Reference `json:"objects,omitempty"`
 }
 
-func (f *Finding) fix(purpose, command string) {
-	if fix := (Fix{Purpose: purpose, Command: command}); !slices.Contains(f.Fixes, fix) {
+// fix adds a command that can be run as it is.
+func (f *Finding) fix(purpose, command string) { f.addFix(Fix{Purpose: purpose, Command: command}) }
+
+// decide adds a way on that is for a person to take.
+func (f *Finding) decide(purpose, command string) {
+	f.addFix(Fix{Purpose: purpose, Command: command, Decision: true})
+}
+
+func (f *Finding) addFix(fix Fix) {
+	if !slices.Contains(f.Fixes, fix) {
 		f.Fixes = append(f.Fixes, fix)
 	}
 }
+
+func (f *Finding) addObject(ref model.ObjectRef) { f.Objects = append(f.Objects, ref.Reference()) }
 
 // Report is the whole examination.
 type Report struct {
 	// State is present if there is a problem, absent if there is none, and unobserved if anything
 	// could not be examined.
-	State    model.State `json:"state"`
-	CRDs     int         `json:"crds"`
-	Findings []*Finding  `json:"findings"`
+	State model.State `json:"state"`
+	CRDs  int         `json:"crds"`
+	// Kinds counts those, and the built-in kinds.
+	Kinds    int        `json:"kinds"`
+	Findings []*Finding `json:"findings"`
 	*Lifeguard
 }
 
@@ -76,8 +94,8 @@ func (r *Report) add(cause Cause, text string) *Finding {
 	return finding
 }
 
-func (r *Report) unobserved(what string, err error) {
-	r.add(NotObserved, "Could not examine "+what).Fact = kube.Unobserved(err)
+func (r *Report) unobserved(what string, why model.Fact) {
+	r.add(NotObserved, "Could not examine "+what).Fact = why
 }
 
 // conclude puts problems first and sets the state.

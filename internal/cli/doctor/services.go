@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -18,7 +18,7 @@ import (
 // backends are the Services that CRDs, admission webhooks and APIServices depend on.
 func (s *clusterState) backends() []types.NamespacedName {
 	found := sets.New[types.NamespacedName]()
-	for _, crd := range s.crds {
+	for _, crd := range s.kinds {
 		if name, named := crd.Service(); named {
 			found.Insert(name)
 		}
@@ -31,8 +31,8 @@ func (s *clusterState) backends() []types.NamespacedName {
 		}
 	}
 	for _, api := range s.apiServices {
-		if api.service.Name != "" {
-			found.Insert(api.service)
+		if api.Service.Name != "" {
+			found.Insert(api.Service)
 		}
 	}
 	return slices.SortedFunc(slices.Values(found.UnsortedList()), func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) })
@@ -47,21 +47,21 @@ func (s *clusterState) diagnoseService(name types.NamespacedName) {
 		finding = s.report.add(ServiceMissing, fmt.Sprintf("Service %s is missing", name))
 	} else {
 		finding = s.report.add(NoEndpoints, fmt.Sprintf("Service %s has no ready endpoints", name))
-		finding.fix("See why its pods are not ready", text.In(name.Namespace, "kubectl", "get", "pods,deployments"))
+		finding.decide("See why its pods are not ready", text.In(name.Namespace, "kubectl", "get", "pods,deployments"))
 	}
 	finding.Latent = true
 	s.addWebhooks(finding, name)
-	for _, crd := range s.crds {
+	for _, crd := range s.kinds {
 		if service, named := crd.Service(); named && service == name {
 			s.addCRD(finding, crd, name)
 		}
 	}
 	for _, api := range s.apiServices {
-		if api.service == name {
+		if api.Service == name {
 			finding.Latent = false
 			finding.Effects = append(finding.Effects, s.apiServiceNode(api))
 			if s.health[name].Dead() {
-				finding.fix("If its server is gone for good", text.Command("kubectl", "delete", "apiservice/"+api.name))
+				finding.decide("If its server is gone for good", text.Command("kubectl", "delete", "apiservice/"+api.Name))
 			}
 		}
 	}
@@ -80,8 +80,8 @@ func (s *clusterState) addWebhooks(finding *Finding, name types.NamespacedName) 
 		if slices.ContainsFunc(dead, backend.Webhook.FailsClosed) {
 			node.Text = configuration.Ref() + " is dead, and refuses every request that it matches"
 		}
-		for _, crd := range s.crds {
-			if len(crd.stuck) > 0 && slices.ContainsFunc(dead, func(w backend.Webhook) bool { return w.Blocks(crd.CRD) }) {
+		for _, crd := range s.kinds {
+			if len(crd.blocks) > 0 && slices.ContainsFunc(dead, func(w backend.Webhook) bool { return w.Blocks(crd.CRD, registrationv1.Update) }) {
 				node.Effects = append(node.Effects, Node{Text: "finalizers cannot be removed from " + crd.Name})
 			}
 		}
@@ -89,17 +89,17 @@ func (s *clusterState) addWebhooks(finding *Finding, name types.NamespacedName) 
 		finding.Effects = append(finding.Effects, node)
 		switch {
 		case configuration.Object.GetName() == names.Fence:
-			finding.fix("If lifeguard is gone for good", "kubectl lifeguard hand-back --all")
+			finding.decide("If lifeguard is gone for good", "kubectl lifeguard hand-back --all")
 		case !s.health[name].Dead():
 		case len(dead) == len(configuration.Webhooks) || configuration.Object.GetName() == names.Product:
-			finding.fix("If its server is gone for good", text.Command("kubectl", "delete", configuration.Ref()))
+			finding.decide("If its server is gone for good", text.Command("kubectl", "delete", configuration.Ref()))
 		default:
-			finding.fix("Remove its dead webhooks", text.Command("kubectl", "edit", configuration.Ref()))
+			finding.decide("Remove its dead webhooks", text.Command("kubectl", "edit", configuration.Ref()))
 		}
 	}
 }
 
-func (s *clusterState) addCRD(finding *Finding, crd *crdStatus, name types.NamespacedName) {
+func (s *clusterState) addCRD(finding *Finding, crd *kindStatus, name types.NamespacedName) {
 	if crd.objects == 0 && crd.failure == nil {
 		finding.Effects = append(finding.Effects, Node{Text: "CRD " + crd.Name + " cannot convert, but has no objects"})
 		return
@@ -109,7 +109,7 @@ func (s *clusterState) addCRD(finding *Finding, crd *crdStatus, name types.Names
 	// Only where the operator runs, or a common name such as "webhook" would point at a stranger's Service.
 	for _, other := range s.services {
 		if s.health[name] == backend.Missing && other.Name == name.Name && other.Namespace == crd.operatorNamespace {
-			finding.fix("A Service of that name is in namespace "+other.Namespace+". If it is the one meant",
+			finding.decide("A Service of that name is in namespace "+other.Namespace+". If it is the one meant",
 				text.Command("kubectl", "patch", "crd/"+crd.Name, "--type=merge", "-p",
 					fmt.Sprintf(`{"spec":{"conversion":{"webhook":{"clientConfig":{"service":{"namespace":%q}}}}}}`, other.Namespace)))
 			return
@@ -119,31 +119,31 @@ func (s *clusterState) addCRD(finding *Finding, crd *crdStatus, name types.Names
 	case crd.AdoptionMode() == model.Paused:
 		// The failure is lifeguard's own doing, and has a finding of its own.
 	case crd.Adoption != nil && crd.failure != nil:
-		finding.fix("Lifeguard adopted it but does not answer. Start lifeguard, or", text.Command("kubectl", "lifeguard", "hand-back", crd.Name))
+		finding.decide("Lifeguard adopted it but does not answer. Start lifeguard, or", text.Command("kubectl", "lifeguard", "hand-back", crd.Name))
 	case crd.Adoption != nil:
-		finding.fix("Reinstall its operator, or save and delete objects by name", text.Command("kubectl", "lifeguard", "rescue", crd.Name, "OBJECT"))
+		finding.decide("Reinstall its operator, or save and delete objects by name", text.Command("kubectl", "lifeguard", "rescue", crd.Name, "OBJECT"))
 	case s.health[name] == backend.Missing:
-		finding.fix("Reinstall its operator, or install crd-lifeguard, which converts for it", "")
+		finding.decide("Reinstall its operator, or install crd-lifeguard, which converts for it", "")
 	default:
-		finding.fix("Or have lifeguard convert for it", adoptCommand(crd))
+		finding.decide("Or have lifeguard convert for it", adoptCommand(crd))
 	}
 }
 
-func adoptCommand(crd *crdStatus) string {
+func adoptCommand(crd *kindStatus) string {
 	return text.Command("kubectl", "annotate", "crd/"+crd.Name, names.Adopt+"=true")
 }
 
-func (s *clusterState) apiServiceNode(api apiService) Node {
-	return Node{Text: "APIService " + api.name + " is unavailable, so discovery is partial", Effects: s.namespaceNodes(nil)}
+func (s *clusterState) apiServiceNode(api backend.APIService) Node {
+	return Node{Text: "APIService " + api.Name + " is unavailable, so discovery is partial, and its kinds could not be examined", Effects: s.namespaceNodes(nil)}
 }
 
 // diagnoseBundles finds admission webhooks whose Service is up but whose CA cannot work.
-func (s *clusterState) diagnoseBundles(now time.Time) {
+func (s *clusterState) diagnoseBundles() {
 	for _, configuration := range s.configurations {
 		for _, webhook := range configuration.Webhooks {
 			name, _ := webhook.Service()
-			if fault := backend.BundleFault(webhook.ClientConfig.CABundle, now); fault != "" && len(webhook.Rules) > 0 && !s.broken(name) {
-				s.report.add(BadCA, configuration.Ref()+" "+fault).fix("Renew its server's certificate, and its caBundle", "")
+			if fault := backend.BundleFault(webhook.ClientConfig.CABundle, s.now); fault != "" && len(webhook.Rules) > 0 && !s.broken(name) {
+				s.report.add(BadCA, configuration.Ref()+" "+fault).decide("Renew its server's certificate, and its caBundle", "")
 				break
 			}
 		}

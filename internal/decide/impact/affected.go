@@ -12,7 +12,8 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
-// AffectedCRD is what a Change means for the objects of one CRD.
+// AffectedCRD is what a Change means for the objects of one CRD, or of a built-in kind. Only
+// a finalizer can harm those: that they go with a Namespace or a chart is no concern of lifeguard's.
 type AffectedCRD struct {
 	CRD *model.CRD
 	// Goes means that the CRD itself is deleted.
@@ -26,6 +27,10 @@ type AffectedCRD struct {
 	losesConversion bool
 	// controlled are the objects whose controller goes, and inherited those that an heir takes over.
 	controlled, inherited operator.Scope
+	custody               custody
+	survivors             *survivors
+	// podNamespaces are those whose pods are yet to be asked for.
+	podNamespaces sets.Set[string]
 	// protected means that the loss of their controller harms its objects.
 	protected bool
 	// belongs means that the CRD came with an operator whose Namespace goes.
@@ -44,6 +49,7 @@ func Affected(change *model.Change, cluster Cluster) []AffectedCRD {
 	}
 	atHome := cluster.groupsAtHome(change, going)
 	kindsByName, anyKind := kindsByName(change)
+	left := &survivors{cluster: cluster, change: change}
 	var all []AffectedCRD
 	for _, crd := range cluster.CRDs {
 		if !cluster.Config.Covers(crd.Group) {
@@ -55,6 +61,7 @@ func Affected(change *model.Change, cluster Cluster) []AffectedCRD {
 			Goes:            change.CRDs.Has(crd.Name) && !crd.Terminating,
 			change:          change,
 			config:          cluster.Config,
+			survivors:       left,
 			losesConversion: hasService && change.Services.Has(service) && !change.Reconverted.Has(crd.Name),
 			someByName:      anyKind || kindsByName.Has(crd.GroupKind()),
 		}
@@ -69,7 +76,7 @@ func Affected(change *model.Change, cluster Cluster) []AffectedCRD {
 			all = append(all, affected)
 		}
 	}
-	return all
+	return append(all, cluster.affectedBuiltIns(change, going, heirs, left)...)
 }
 
 func (c Cluster) rightsAfter(change *model.Change) operator.Rights {
@@ -88,20 +95,33 @@ func (a *AffectedCRD) loseControllers(going, heirs []operator.Candidate) (mayCon
 		}
 		control := candidate.Control(a.CRD, shipped(a.change, candidate.Workload, a.CRD))
 		mayControlAll = mayControlAll || control.Possible.IsEverywhere()
-		if len(control.Sure) == 0 {
-			continue
-		}
-		var inherited operator.Scope
-		for _, heir := range heirs {
-			inherited = append(inherited, heir.TakesOver(candidate, a.CRD)...)
-		}
-		if !inherited.Covers(control.Sure) {
-			a.protected = a.protected || a.CRD.Protected || a.config.For(candidate.Marks.Release()).Protect
-			a.controlled = append(a.controlled, control.Sure...)
-			a.inherited = append(a.inherited, inherited...)
+		if len(control.Sure) > 0 {
+			a.lose(controller{Candidate: candidate, scope: control.Sure}, heirs)
 		}
 	}
+	a.findSurvivors()
 	return mayControlAll
+}
+
+// lose notes a controller that goes, unless heirs take all its objects over.
+func (a *AffectedCRD) lose(gone controller, heirs []operator.Candidate) {
+	var inherited operator.Scope
+	for _, heir := range heirs {
+		inherited = append(inherited, heir.TakesOver(gone.Candidate, a.CRD)...)
+	}
+	if inherited.Covers(gone.scope) {
+		return
+	}
+	a.protected = a.protected || a.CRD.Protected || !a.CRD.BuiltIn && a.config.For(gone.Marks.Release()).Protect
+	a.controlled = append(a.controlled, gone.scope...)
+	a.inherited = append(a.inherited, inherited...)
+	a.custody.going = append(a.custody.going, gone)
+}
+
+func (a *AffectedCRD) findSurvivors() {
+	if len(a.custody.going) > 0 {
+		a.custody.staying = a.survivors.controllersOf(a.CRD, a.survivors.all())
+	}
 }
 
 // kindsByName returns the kinds of which a change deletes objects by name, unless it may be any.
@@ -158,7 +178,7 @@ func (a AffectedCRD) Possible() model.Harm {
 		harm |= model.Unmanaged
 	}
 	someGo := a.someByName || a.CRD.Namespaced && len(a.change.Namespaces) > 0
-	if a.Goes || a.belongs || harm != 0 && someGo {
+	if a.Goes || a.belongs || harm != 0 && someGo && !a.CRD.BuiltIn {
 		harm |= model.Erased
 	}
 	return harm

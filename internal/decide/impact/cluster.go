@@ -21,7 +21,8 @@ type Cluster struct {
 	Workloads  []model.Workload
 	RBAC       model.RBAC
 	// Rights are made from RBAC.
-	Rights operator.Rights
+	Rights     operator.Rights
+	Finalizers Finalizers
 	// Recent are the operators that were seen in the last minutes, whether or not they still are any.
 	Recent Operated
 	Config *config.Config

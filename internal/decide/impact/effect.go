@@ -16,6 +16,8 @@ type Effect struct {
 	Harm model.Harm
 	// Controlled means that the object's controller goes.
 	Controlled bool
+	// Survivor is a workload that stays, and that may control the object in place of the one that goes.
+	Survivor model.ObjectRef
 	// ByName means that the remover deletes it, and InNamespace that it is erased with its Namespace.
 	ByName, InNamespace bool
 	// Own means that it is the remover's own: this removal deletes it by name, or it is bookkeeping.
@@ -30,20 +32,22 @@ type Effect struct {
 func (a AffectedCRD) Evaluate(object model.Object) Effect {
 	ref := model.ObjectRef{GroupKind: a.CRD.GroupKind(), Namespace: object.Namespace, Name: object.Name}
 	effect := Effect{
-		Object:     object,
-		Controlled: a.controlled.Has(object.Namespace, object.Name) && !a.inherited.Has(object.Namespace, object.Name),
-		Derived:    isDerived(object),
-		Foreign:    object.Marks.Main().Exists() && !object.Marks.NameAny(a.change.Owners),
+		Object:  object,
+		Derived: isDerived(object),
+		Foreign: object.Marks.Main().Exists() && !object.Marks.NameAny(a.change.Owners),
+	}
+	if !a.inherited.Has(object.Namespace, object.Name) {
+		effect.Controlled, effect.Survivor = a.custody.of(object)
 	}
 	byName := a.someByName && a.change.DeletesByName(ref, object.Marks)
-	effect.ByName = byName
+	effect.ByName = byName && !a.CRD.BuiltIn
 	effect.InNamespace = (a.losesConversion || a.belongs) && a.change.Namespaces.Has(object.Namespace)
 	effect.Own = byName && !effect.Foreign || a.config.IsBookkeeping(a.CRD.Name, object.Name)
 
 	if goesFirst := byName && a.change.First.Has(ref) || a.isCleanedUp(object); !goesFirst {
 		effect.Harm = a.stranding(effect)
 	}
-	if a.Goes || byName || effect.InNamespace {
+	if a.Goes || effect.ByName || effect.InNamespace {
 		effect.Harm |= model.Erased
 	}
 	return effect

@@ -81,8 +81,9 @@ func NewLineage(cluster Cluster) *Lineage {
 	for _, service := range converters {
 		l.addRoot(service.Node(), Wide)
 	}
+	signed := cluster.signed()
 	for _, candidate := range cluster.Rights.Candidates(cluster.Workloads, cluster.Config) {
-		scope := candidate.MayControl(covered)
+		scope := append(candidate.MayControl(covered), cluster.finalized(candidate, signed)...)
 		switch {
 		case anySelects(converters, candidate.Workload) || !scope.IsWithin(candidate.Namespace):
 			l.addRoot(candidate.Node(), Wide)

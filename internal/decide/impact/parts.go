@@ -11,8 +11,8 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
-// Related returns the CRDs in the API groups of some that are endangered. If those are unknown, they are the
-// subject of the deletion or, if that is no CRD, all.
+// Related returns the CRDs in the API groups of some that are endangered, and the built-in kinds among those. If
+// they are unknown, they are the subject of the deletion or, if that is no CRD, all.
 func (c Cluster) Related(subject model.ObjectRef, endangered []*model.CRD) []*model.CRD {
 	groups := sets.New[string]()
 	for _, crd := range endangered {
@@ -21,7 +21,8 @@ func (c Cluster) Related(subject model.ObjectRef, endangered []*model.CRD) []*mo
 	if _, group, _ := strings.Cut(subject.Name, "."); subject.GroupKind == model.CRDKind {
 		groups.Insert(group)
 	}
-	return slices.DeleteFunc(slices.Clone(c.CRDs), func(crd *model.CRD) bool { return len(groups) > 0 && !groups.Has(crd.Group) })
+	related := slices.DeleteFunc(slices.Clone(c.CRDs), func(crd *model.CRD) bool { return len(groups) > 0 && !groups.Has(crd.Group) })
+	return append(related, slices.DeleteFunc(slices.Clone(endangered), func(kind *model.CRD) bool { return !kind.BuiltIn })...)
 }
 
 // Operators returns the workloads that look after the objects of some CRDs, among those that a change
@@ -38,6 +39,9 @@ func (c Cluster) Operators(change *model.Change, subject model.ObjectRef, crds [
 	var operators []model.Workload
 	for _, candidate := range candidates {
 		operates := func(crd *model.CRD) bool {
+			if crd.BuiltIn {
+				return len(candidate.Writable(crd)) > 0
+			}
 			if c.Recent[candidate.Ref()].Has(crd.Group) || candidate.Control(crd, shipped(change, candidate.Workload, crd)).Operates() {
 				return true
 			}

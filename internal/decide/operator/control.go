@@ -81,7 +81,7 @@ func (c Candidate) MayControl(crds []*model.CRD) Scope {
 // client of an API, which reports no status, is no heir to its controller.
 func (c Candidate) TakesOver(from Candidate, crd *model.CRD) Scope {
 	declared := slices.Contains(c.corrections.Controls, crd.Name)
-	if !declared && from.grants.writesStatus(crd.Group) && !c.grants.writesStatus(crd.Group) && c.Ref() != from.Ref() {
+	if !declared && !crd.BuiltIn && from.grants.writesStatus(crd.Group) && !c.grants.writesStatus(crd.Group) && c.Ref() != from.Ref() {
 		return nil
 	}
 	return c.Control(crd, model.Unobserved).Possible

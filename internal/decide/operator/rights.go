@@ -34,14 +34,11 @@ type subject struct {
 // has them, so they make no operator.
 var userRoles = []types.NamespacedName{{Name: "admin"}, {Name: "edit"}}
 
-// WriteRules returns those rules of a role that could let it write a custom resource or a CRD. Only these
-// need to be cached.
+// WriteRules returns those rules of a role under which it may update or patch. Only these need to be cached.
 func WriteRules(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	var writing []rbacv1.PolicyRule
 	for _, rule := range rules {
-		writes := allows(rule.Verbs, "update") || allows(rule.Verbs, "patch")
-		// No CRD is in the core group, which most rules are about.
-		if writes && slices.ContainsFunc(rule.APIGroups, func(group string) bool { return group != "" }) {
+		if allows(rule.Verbs, "update") || allows(rule.Verbs, "patch") {
 			writing = append(writing, rule)
 		}
 	}
@@ -103,6 +100,22 @@ func (r Rights) Namespaces(crd *model.CRD, cfg *config.Config) []string {
 		return []string{metav1.NamespaceAll}
 	}
 	return sets.List(namespaces)
+}
+
+// OutsideController names a user, or an account in kube-system, whose rights are those of a CRD's controller. A
+// platform runs its own controllers under such names, outside the cluster.
+func (r Rights) OutsideController(crd *model.CRD) (name string, found bool) {
+	var outside []string
+	for s, granted := range r.grants {
+		namespace, isAccount := s.namespace()
+		if !s.isGroup && (!isAccount || namespace == metav1.NamespaceSystem) && len(granted.writable(crd, namingGroup)) > 0 && granted.writesStatus(crd.Group) {
+			outside = append(outside, s.name)
+		}
+	}
+	if len(outside) == 0 {
+		return "", false
+	}
+	return slices.Min(outside), true
 }
 
 // Deployers returns where the ServiceAccounts of a namespace may write Deployments.

@@ -33,6 +33,11 @@ func (s Scope) Namespace() string {
 	return s[0].namespace
 }
 
+// IsBoundIn reports whether a RoleBinding in a namespace gives some of the scope.
+func (s Scope) IsBoundIn(namespace string) bool {
+	return slices.ContainsFunc(s, func(r reach) bool { return r.namespace == namespace })
+}
+
 // IsWithin reports whether the scope has nothing outside a namespace.
 func (s Scope) IsWithin(namespace string) bool { return len(s) == 0 || s.Namespace() == namespace }
 

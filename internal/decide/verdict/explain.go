@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -53,11 +54,11 @@ func (f *Finding) FirstListings() []Listing {
 	return listings
 }
 
-// AlongResources are those of what goes along with the dependents.
+// AlongResources are those of what goes along with the dependents, and of the workloads that may control them.
 func (v *Verdict) AlongResources() []schema.GroupResource {
 	var resources []schema.GroupResource
 	for _, finding := range v.Findings {
-		for _, ref := range finding.Along {
+		for _, ref := range slices.Concat(finding.Along, finding.Survivors()) {
 			if resource := ref.GuessResource(); !slices.Contains(resources, resource) {
 				resources = append(resources, resource)
 			}
@@ -140,10 +141,25 @@ func (f *Finding) describe(reader Reader) []text.Advice {
 	if len(visible) == 0 {
 		line = fmt.Sprintf("%s objects that you may not list would be %s.", f.CRD.Kind, f.Harm())
 	}
-	if len(f.Along) == 0 {
-		return []text.Advice{{Text: line}}
+	lines := []text.Advice{{Text: line}}
+	if len(f.Along) > 0 {
+		lines = append(lines, text.Advice{Text: "And with them " + f.describeAlong(reader) + "."})
 	}
-	return []text.Advice{{Text: line}, {Text: "And with them " + f.describeAlong(reader) + "."}}
+	if survivors := f.Survivors(); len(survivors) > 0 {
+		lines = append(lines, text.Advice{Text: describeSurvivors(survivors, reader) + " stays, and may control some of them. Delete none that is not yours."})
+	}
+	return lines
+}
+
+// describeSurvivors names only those that the reader may list.
+func describeSurvivors(survivors []model.ObjectRef, reader Reader) string {
+	var titles []string
+	for _, survivor := range survivors {
+		if reader.ListsAll.Has(survivor.GuessResource().String()) {
+			titles = append(titles, survivor.Title())
+		}
+	}
+	return cmp.Or(text.Few(titles), "Another workload")
 }
 
 // describeAlong counts by kind, and names only what the reader may list.

@@ -1,7 +1,10 @@
 package verdict
 
 import (
+	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
@@ -189,4 +192,17 @@ func (f *Finding) canStay() bool {
 		return !f.Possible().Has(model.Erased)
 	}
 	return (f.keepable || !f.Goes) && !slices.ContainsFunc(f.Dependents, func(d Dependent) bool { return d.erasedAnyway })
+}
+
+// MayDelete reports whether deleting a dependent is a way on. A built-in object may be a Namespace or a Node, and
+// one that a survivor may control may be another operator's.
+func (f *Finding) MayDelete(d Dependent) bool { return !f.CRD.BuiltIn && d.Survivor.Name == "" }
+
+// Survivors are the workloads that stay, and that may control some dependents.
+func (f *Finding) Survivors() []model.ObjectRef {
+	survivors := sets.New[model.ObjectRef]()
+	for _, dependent := range f.Dependents {
+		survivors.Insert(dependent.Survivor)
+	}
+	return slices.SortedFunc(maps.Keys(survivors.Delete(model.ObjectRef{})), model.CompareRefs)
 }

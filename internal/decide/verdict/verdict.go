@@ -51,7 +51,7 @@ func New(removal model.Removal, affected []impact.AffectedCRD) *Verdict {
 			accepted:    v.accepted() | model.AcceptedBy(crd.AllowDelete),
 			keepable:    crd.Goes && removal.SparesCRDs && removal.ByName.Has(crd.CRD.Node().ObjectRef),
 			hookExcuses: removal.PreDeleteHookRuns || removal.HookUnknown,
-			hookRuns:    removal.PreDeleteHookRuns,
+			hookRuns:    removal.PreDeleteHookRuns && !crd.CRD.BuiltIn,
 		}
 		finding.neverErases = removal.Override.Value == model.OverrideStrand && !finding.accepted.Has(model.Erased)
 		if finding.keepable && finding.neverErases {
@@ -84,6 +84,11 @@ func (v *Verdict) Fail(failure Failure, cause model.Fact) {
 }
 
 func (v *Verdict) accepted() model.Harm { return v.Accepted | model.AcceptedBy(v.Override.Value) }
+
+// DropUnaffected leaves out the built-in kinds in which nothing was found. Most operators may write some.
+func (v *Verdict) DropUnaffected() {
+	v.Findings = slices.DeleteFunc(v.Findings, func(f *Finding) bool { return f.CRD.BuiltIn && f.Fact().State == model.Absent })
+}
 
 // KeptUIDs are the CRDs that stay while they have objects, although the remover deletes them.
 func (v *Verdict) KeptUIDs() []types.UID {

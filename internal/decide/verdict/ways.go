@@ -51,9 +51,15 @@ func (v *Verdict) waysToDelete(reader Reader) []text.Advice {
 	var lines []text.Advice
 	shown, _ := v.Shown()
 	for _, finding := range shown {
-		lines = append(lines, deletionAdvice(finding.CRD, finding.visibleTo(reader), reader)...)
+		deletable := slices.DeleteFunc(slices.Clone(finding.visibleTo(reader)), func(d Dependent) bool { return !finding.MayDelete(d) })
+		lines = append(lines, deletionAdvice(finding.CRD, deletable, reader)...)
 	}
-	if v.Target.Argument != "" {
+	if slices.ContainsFunc(shown, func(f *Finding) bool { return f.CRD.BuiltIn && len(f.Dependents) > 0 }) {
+		lines = append(lines, text.Advice{Text: "Do not delete a built-in object for this. Have the operator release it first, " +
+			"or take its finalizer off afterwards with kubectl lifeguard rescue."})
+	}
+	canDrain := slices.ContainsFunc(v.Findings, func(f *Finding) bool { return slices.ContainsFunc(f.Dependents, f.MayDelete) })
+	if canDrain && v.Target.Argument != "" {
 		lines = append(lines, text.Advice{Text: "To save and delete them all, which may destroy what they stand for", Command: v.Target.Command("drain")})
 	}
 	return lines
