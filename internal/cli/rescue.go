@@ -104,7 +104,7 @@ func (r *rescue) run(ctx context.Context) error {
 	removed := &removalSet{
 		operation: r.operation, crds: r.crds, roots: r.roots(), ignoreUnobserved: r.ignoreUnobserved, deadAPIs: r.sweep.deadAPIs,
 	}
-	if !slices.ContainsFunc(r.kinds, (*kindRescue).hasWork) && len(blockers) == 0 && len(r.sweep.deadAPIs) == 0 {
+	if !slices.ContainsFunc(r.kinds, (*kindRescue).hasWork) && len(blockers) == 0 && len(r.sweep.deadAPIs)+len(r.sweep.inSpec) == 0 {
 		return r.explainIdle(ctx)
 	}
 	if err := removed.find(ctx); err != nil {
@@ -182,6 +182,9 @@ func (r *rescue) showPlan(ctx context.Context, removed *removalSet, blockers []b
 	for _, kind := range r.kinds {
 		kind.planFreeing()
 	}
+	if len(r.sweep.inSpec) > 0 {
+		r.plan("Save Namespace %s, and remove finalizer %s from its spec. Its clean-up is skipped.", r.sweep.named.GetName(), text.And(r.sweep.inSpec))
+	}
 	claims, err := r.claimsLetGo(ctx)
 	if err != nil {
 		return err
@@ -233,6 +236,7 @@ func (r *rescue) carryOut(ctx context.Context, removed *removalSet, blockers []b
 			return err
 		}
 	}
+	r.removeSpecFinalizers(ctx)
 	return nil
 }
 
@@ -244,6 +248,9 @@ func (r *rescue) backUpTargets(ctx context.Context, children []target) error {
 		if !kind.crd.BuiltIn && len(kind.targets) > 0 {
 			crds = append(crds, kind.crd)
 		}
+	}
+	if len(r.sweep.inSpec) > 0 {
+		all = append(all, target{saved: r.sweep.named})
 	}
 	// An object can be both a target and the child of one.
 	seen := sets.New[types.UID]()

@@ -147,35 +147,50 @@ func (k *kindRescue) holdersOf(ctx context.Context, targets []target) (*orphan.H
 func (k *kindRescue) stepsFor(known *orphan.Holders, object *objects.Object) (planned steps, refused bool) {
 	name := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
 	deleting := object.GetDeletionTimestamp() != nil
-	var own orphan.Holder
-	if !k.crd.BuiltIn {
-		own = known.Operator(name)
-		refused = len(own.Workloads) > 0 || own.Standing == orphan.Outside && k.request.Mandate == orphan.Everything
-	}
+	own, refused := k.operatorOf(known, name)
 	if refused && !deleting {
 		k.leave("", own, object)
 		return steps{}, true
 	}
-	all := model.ControllerFinalizers(object)
 	for _, finalizer := range object.GetFinalizers() {
 		holder := known.Of(finalizer, name)
+		named := slices.Contains(k.request.Named, finalizer)
 		switch {
-		case known.MayRemove(k.request, finalizer, holder, all):
-			planned.finalizers = append(planned.finalizers, finalizer)
-			if holder.Standing != orphan.Departed && !known.IsOwn(finalizer) && !slices.Contains(k.request.Named, finalizer) {
-				planned.untied = append(planned.untied, finalizer)
-			}
-		case model.IsCollectorFinalizer(finalizer) && deleting && k.crd.Converts() && !refused:
+		case known.MayRemove(k.request, finalizer, holder, model.ControllerFinalizers(object)):
+			planned = planned.removing(finalizer, named || holder.Standing == orphan.Departed || known.IsOwn(finalizer))
+		case !refused && k.collectorCannotFinish(finalizer, object):
 			planned.collectors = append(planned.collectors, finalizer)
-		case holder.Standing == orphan.Untied && own.Standing == orphan.Running && !slices.Contains(k.request.Named, finalizer):
+		case holder.Standing == orphan.Untied && own.Standing == orphan.Running && !named:
 			k.leave(finalizer, own, object)
 		default:
 			k.leave(finalizer, holder, object)
 		}
 	}
 	planned.deletes = !deleting && !k.crd.BuiltIn
-	planned.letsGo = planned.any() && (planned.deletes || k.goes(object))
+	planned.letsGo = planned.deletes || planned.any() && k.goes(object)
 	return planned, refused
+}
+
+// operatorOf says who looks after an object of a CRD, and whether that keeps the rescue from it.
+func (k *kindRescue) operatorOf(known *orphan.Holders, name types.NamespacedName) (own orphan.Holder, refused bool) {
+	if k.crd.BuiltIn {
+		return orphan.Holder{}, false
+	}
+	own = known.Operator(name)
+	return own, len(own.Workloads) > 0 || own.Standing == orphan.Outside && k.request.Mandate == orphan.Everything
+}
+
+// collectorCannotFinish reports whether a finalizer is the garbage collector's, and that may be unable to write the object.
+func (k *kindRescue) collectorCannotFinish(finalizer string, object *objects.Object) bool {
+	return model.IsCollectorFinalizer(finalizer) && object.GetDeletionTimestamp() != nil && k.crd.Converts()
+}
+
+func (s steps) removing(finalizer string, isKnown bool) steps {
+	s.finalizers = append(s.finalizers, finalizer)
+	if !isKnown {
+		s.untied = append(s.untied, finalizer)
+	}
+	return s
 }
 
 func (k *kindRescue) hasWork() bool {

@@ -77,7 +77,9 @@ func (r *rescue) adviseOnHolder(finalizer string, holder orphan.Holder) {
 	if len(flags) > 0 {
 		r.advise("", condition, r.commandWith(flags...))
 	} else {
-		r.advise("", "A rescue would skip its clean-up. If it does not get on with that, see", "kubectl lifeguard doctor")
+		workload := holder.Workloads[0]
+		r.advise("", "To skip its clean-up, stop that workload and run this again. To see why it does not finish",
+			text.In(workload.Namespace, "kubectl", "logs", workload.Argument()))
 	}
 }
 

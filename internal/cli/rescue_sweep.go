@@ -7,26 +7,18 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/backend"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/doctor"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/progress"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
-
-// namespacePatience is how long a rescue waits for Kubernetes to finish a Namespace. That tries again each minute.
-const namespacePatience = 75 * time.Second
 
 // sweep is what a search of every kind has found in the way of Terminating Namespaces.
 type sweep struct {
@@ -35,6 +27,9 @@ type sweep struct {
 	contents []kindContents
 	// deadAPIs stop the deletion of every Namespace.
 	deadAPIs []backend.APIService
+	// inSpec are the finalizers to remove from the spec of the one Namespace that the user has named.
+	inSpec []string
+	named  *objects.Object
 }
 
 type kindContents struct {
@@ -49,15 +44,6 @@ func (r *rescue) sweepCluster(ctx context.Context) error {
 		}
 	}
 	return r.sweepKinds(ctx, r.scope)
-}
-
-func (r *rescue) sweepNamespace(ctx context.Context, name string) error {
-	r.sweep.namespaces = []string{name}
-	if err := r.sweepKinds(ctx, name); err != nil || len(r.namespaces[name].Finalizers) == 0 {
-		return err
-	}
-	// Its own finalizers come last, since their controller may wait for it to be empty.
-	return r.addKind(namespaceKind().Described(), []string{name}, "").prepare(ctx)
 }
 
 // sweepKinds prepares the rescue of each kind that needs one in a namespace, or anywhere for "".
@@ -77,14 +63,10 @@ func (r *rescue) sweepKinds(ctx context.Context, within string) error {
 		waiting[i] = waiting[i] || len(object.Finalizers) > 0 && (inGoing || object.DeletionTimestamp != nil || r.live)
 	})
 	for i, kind := range kinds {
-		described := kind.Described()
-		r.sweep.contents[i].kind = described
-		unreadable := kube.IsConversionFailure(failures[i])
-		stalled := described.Terminating && described.Converts() && within == metav1.NamespaceAll
-		switch {
-		case waiting[i] || stalled || unreadable && within != metav1.NamespaceAll:
-			r.prepareAmongOthers(ctx, r.addKind(described, nil, within))
-		case failures[i] != nil:
+		r.sweep.contents[i].kind = kind.Described()
+		if waiting[i] || needsConverting(r.sweep.contents[i].kind, failures[i], within) {
+			r.prepareAmongOthers(ctx, r.addKind(r.sweep.contents[i].kind, nil, within))
+		} else if failures[i] != nil {
 			gaps = append(gaps, kind.Gap(failures[i]))
 		}
 	}
@@ -96,6 +78,15 @@ func (r *rescue) sweepKinds(ctx context.Context, within string) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// needsConverting reports whether a conversion may be what holds up the namespace that is searched or, in a search of
+// all, the kind's CRD.
+func needsConverting(kind *model.CRD, listFailure error, within string) bool {
+	if within == metav1.NamespaceAll {
+		return kind.Terminating && kind.Converts()
+	}
+	return kube.IsConversionFailure(listFailure)
 }
 
 func orderOf(kind *model.CRD) int {
@@ -134,40 +125,4 @@ func (r *rescue) findDeadAPIs(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// awaitNamespace waits until the Namespace is gone, or says what Kubernetes still waits for.
-func (r *rescue) awaitNamespace(ctx context.Context) error {
-	name := r.sweep.namespaces[0]
-	var live *corev1.Namespace
-	patience := namespacePatience
-	if !r.outcome.Applied {
-		patience = time.Second
-	}
-	task := progress.Start(ctx, "Waiting for Kubernetes to finish namespace "+name, 0)
-	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, patience, true, func(context.Context) (gone bool, err error) {
-		live, err = r.clients.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
-		return apierrors.IsNotFound(err), kube.IgnoreNotFound(err)
-	})
-	task.End()
-	switch {
-	case err == nil:
-		gone := sets.New[string]()
-		for _, kind := range r.kinds {
-			for _, t := range kind.targets {
-				gone.Insert(ref(t.saved))
-			}
-		}
-		r.settle(gone)
-		r.say("Namespace %s is gone.", name)
-		return nil
-	case !wait.Interrupted(err) || ctx.Err() != nil:
-		return err
-	}
-	r.say("Namespace %s is still there. Kubernetes last said:", name)
-	for _, message := range doctor.NamespaceConditions(live) {
-		r.wrap("", "  ", "  ", message)
-	}
-	r.advise("", "It tries again by itself. If that does not help, see", "kubectl lifeguard doctor")
-	return exitProblem
 }

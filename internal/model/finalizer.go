@@ -20,9 +20,10 @@ const (
 	JobTracking         = "batch.kubernetes.io/job-tracking"
 )
 
+// kubernetesFinalizers lacks "kubernetes", which Kubernetes removes only from a Namespace's spec.
 var kubernetesFinalizers = []string{
 	metav1.FinalizerDeleteDependents, metav1.FinalizerOrphanDependents, apiextensionsv1.CustomResourceCleanupFinalizer,
-	ClaimProtection, VolumeProtection, VolumeDeletion, LoadBalancerCleanup, JobTracking, string(corev1.FinalizerKubernetes),
+	ClaimProtection, VolumeProtection, VolumeDeletion, LoadBalancerCleanup, JobTracking,
 	"kubernetes.io/vac-protection", "networking.k8s.io/service-cidr-finalizer", "resource.kubernetes.io/delete-protection",
 }
 
@@ -82,10 +83,27 @@ func SharesDomain(name, group string) bool {
 	return strings.HasSuffix("."+domain, "."+registrable)
 }
 
-// IsInSharedDomain reports whether a finalizer is named under one of Kubernetes' domains, as those of storage
-// drivers are.
+// IsInSharedDomain reports whether a finalizer is named under one of Kubernetes' domains, as those of cloud
+// providers are.
 func IsInSharedDomain(name string) bool {
 	return slices.ContainsFunc(sharedDomains, func(shared string) bool { return strings.HasSuffix("."+domainOf(name), "."+shared) })
+}
+
+// IsStorageDrivers reports whether a finalizer is one that the sidecars of every CSI driver set.
+func IsStorageDrivers(name string) bool {
+	domain := domainOf(name)
+	return domain == "external-attacher" || strings.HasSuffix(domain, ".volume.kubernetes.io") || strings.HasSuffix(domain, ".storage.kubernetes.io")
+}
+
+// SpecFinalizers are those in a Namespace's spec that are not Kubernetes' own.
+func SpecFinalizers(namespace *corev1.Namespace) []string {
+	var others []string
+	for _, name := range namespace.Spec.Finalizers {
+		if name != corev1.FinalizerKubernetes {
+			others = append(others, string(name))
+		}
+	}
+	return others
 }
 
 // commonWords are in the names of finalizers and workloads that have nothing to do with each other.

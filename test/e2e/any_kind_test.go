@@ -10,9 +10,9 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
-func finalizersOf(c *harness.Cluster, namespace, object string) string {
+func finalizersOf(c *harness.Cluster, object string) string {
 	c.Helper()
-	return c.Kubectl("get", object, "-n", namespace, "-o", "jsonpath={.metadata.finalizers}{.metadata.deletionTimestamp}").OK().Stdout
+	return c.Kubectl("get", object, "-o", "jsonpath={.metadata.finalizers}{.metadata.deletionTimestamp}").OK().Stdout
 }
 
 func TestAnOperatorsFinalizerOnABuiltInObjectCounts(t *testing.T) {
@@ -32,7 +32,7 @@ func TestAnOperatorsFinalizerOnABuiltInObjectCounts(t *testing.T) {
 		release.Helm("uninstall").OK()
 		dir := t.TempDir()
 		c.In(dir).Plugin("rescue", "svc/"+s.name, "--yes").OK("These stay, without it", "Cleared 0, changed 1 that stay")
-		wantEqual(t, "", finalizersOf(c, "default", "service/"+s.name))
+		wantEqual(t, "", finalizersOf(c, "service/"+s.name))
 		wantEqual(t, []string{"services." + s.group + "/proxy"}, backedUp(t, dir, "rescue")[s.name].GetFinalizers())
 	})
 }
@@ -100,7 +100,7 @@ func TestAnObjectThatTwoControllersMayWriteIsNeverDeletedUnasked(t *testing.T) {
 	release.Helm("uninstall").Fails("default/theirs", "Deployment "+other+"/operator stays, and may control some of them").Omits("kubectl delete", "drain")
 	census.Intact()
 	c.Plugin("drain", s.name, "-n", s.name, "--yes").Fails("drain " + s.name + " -n " + s.name + " --include-shared")
-	wantEqual(t, `["example.com/clean-up"]`, finalizersOf(c, "default", "widgets."+s.group+"/theirs"))
+	wantEqual(t, `["example.com/clean-up"]`, finalizersOf(c, "widgets."+s.group+"/theirs"))
 	c.Plugin("drain", s.name, "-n", s.name, "--include-shared", "--dry-run").OK("Delete 1 Widget object: default/theirs")
 }
 
@@ -123,13 +123,13 @@ func TestRescueOfANamespaceAndOfEverything(t *testing.T) {
 
 	skipped := c.Plugin("rescue", "--all", "--yes").Fails("Cleared 1,", "Finalizer add-on.test/clean-up stays on 1 Ingress object (default/web)")
 	wantEqual(t, 0, len(c.Stored(s.group, "widgets")))
-	wantEqual(t, `["doomed.example/clean-up"]`, finalizersOf(c, "default", "service/live"))
+	wantEqual(t, `["doomed.example/clean-up"]`, finalizersOf(c, "service/live"))
 	c.Kubectl(append(printed(t, skipped, "kubectl lifeguard rescue"), "--yes")...).OK("Cleared 1,")
 	c.Plugin("rescue", "--all").OK("nothing to rescue")
 
 	c.Plugin("doctor").OK("deleting would hang for 1 object", "kubectl lifeguard rescue services --live", "Healthy")
 	c.Plugin("rescue", "services", "--live", "--yes").OK("Cleared 0, changed 1 that stay")
-	wantEqual(t, "", finalizersOf(c, "default", "service/live"))
+	wantEqual(t, "", finalizersOf(c, "service/live"))
 
 	proxied, proxy := viaProxy(c)
 	proxy.Inject(t, harness.On(http.MethodGet, "/ingresses", harness.Status(http.StatusForbidden)))

@@ -207,7 +207,7 @@ func TestCompletionAndHelp(t *testing.T) {
 	c.Plugin("__complete", "rescue", "").OK("widgets." + s.group)
 	c.Plugin("__complete", "-n", s.name, "drain", "").OK(s.name)
 	c.Kubectl("lifeguard", "--version").OK("version dev")
-	for _, command := range []string{"", "doctor", "check", "drain", "rescue", "hand-back", "restore", "prune-reports"} {
+	for _, command := range []string{"", "status", "doctor", "check", "backup", "drain", "rescue", "hand-back", "restore", "prune-reports"} {
 		for line := range strings.Lines(c.Plugin(strings.Fields(command + " --help")...).OK("Examples:").Stdout) {
 			if len(line) > 81 {
 				t.Errorf("the help of %q has a line of over 80 columns: %s", command, line)

@@ -96,6 +96,21 @@ var stuckStates = []stuckState{
 		}},
 	{name: "a finalizer that nothing ties to an operator", shows: []string{"nothing shows whose it is"}, decision: "no add-on that your platform runs",
 		arrange: func(s situation) { s.stick(secret(s.name, "credentials", ", finalizers: [unknown.test/keep]")) }},
+	{name: "a finalizer that only looks like Kubernetes' own", shows: []string{"nothing shows whose it is"}, decision: "--finalizer=kubernetes",
+		arrange: func(s situation) { s.stick(secret(s.name, "credentials", ", finalizers: [kubernetes]")) }},
+	{name: "a finalizer in a Namespace's spec", shows: []string{"its spec has finalizer NAME.example/origin"}, decision: "If the controller of that is gone",
+		arrange: func(s situation) {
+			s.stick("apiVersion: v1\nkind: Namespace\nmetadata: {name: " + s.name + "-old}\nspec: {finalizers: [" + s.group + "/origin]}\n")
+		}},
+	{name: "a storage driver's finalizer", shows: []string{"a disk may stay attached"}, decision: "--finalizer=external-attacher/NAME",
+		arrange: func(s situation) {
+			s.stick(withMetadata(volume(s.name), ", finalizers: [external-attacher/"+s.name+"]"))
+		}},
+	{name: "a finalizer that a running operator has forgotten", shows: []string{"still runs as Deployment NAME/operator"}, decision: "Only its name ties it",
+		arrange: func(s situation) {
+			s.c.Apply(localOperator(s.name, controls(s.group), writes("", "secrets")), "-n", s.name)
+			s.stick(secret(s.name, "state", s.ownFinalizer()))
+		}},
 	{name: "an add-on's finalizer", shows: []string{"may run outside the cluster: platform has the rights"}, decision: "no add-on that your platform runs",
 		arrange: func(s situation) {
 			create(s.c, clusterRole(s.name, controls(s.group)))

@@ -193,7 +193,7 @@ func (s *clusterState) adviseOnController(k *kindStatus, b *block, finding *Find
 		return
 	}
 	for _, workload := range b.holder.Workloads {
-		if workload.GroupKind != model.ServiceKind && (b.holder.Standing == orphan.Running || k.operator.State == model.Present) {
+		if workload.GroupKind != model.ServiceKind && (b.holder.Standing == orphan.Running || k.operator.State == model.Present || model.IsStorageDrivers(b.finalizer)) {
 			finding.decide("See why it does not finish", text.In(workload.Namespace, "kubectl", "logs", workload.Argument()))
 		}
 	}

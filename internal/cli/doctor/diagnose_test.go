@@ -108,7 +108,7 @@ func TestDiagnosis(t *testing.T) {
 		"an unlisted version":          {withWidgets(failing("request to convert CR from an invalid group/version")), model.Present, "[UnlistedVersion]", "kubectl edit"},
 		"adopted on request":           {withWidgets(adopted), model.Present, "[Adopted]", "kubectl lifeguard hand-back"},
 		"a finalizer that would hang":  {withWidgets(abandoned(false)), model.Absent, "[NoController]", ""},
-		"one that hangs its Namespace": {withWidgets(abandoned(true), namespaceTerminatingFor(time.Hour)), model.Present, "[NoController NamespaceStuck]", "kubectl lifeguard rescue"},
+		"one that hangs its Namespace": {withWidgets(abandoned(true), namespaceTerminatingFor(time.Hour)), model.Present, "[NamespaceStuck]", "kubectl lifeguard rescue namespace/shop"},
 		"one cause for a whole chain":  {withWidgets(missing, abandoned(true), namespaceTerminatingFor(time.Second)), model.Present, "[ServiceMissing]", "kubectl lifeguard rescue"},
 		"a Namespace that is going":    {withWidgets(namespaceTerminatingFor(time.Second)), model.Absent, "[]", ""},
 		"one that is stuck":            {withWidgets(namespaceTerminatingFor(time.Hour)), model.Present, "[NamespaceStuck]", "kubectl describe"},

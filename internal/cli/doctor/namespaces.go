@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"slices"
+	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -34,7 +35,13 @@ func (s *clusterState) diagnoseNamespace(namespace *corev1.Namespace) {
 	if slices.ContainsFunc(blockers, func(b blocker) bool { return !b.clearable }) {
 		finding.decide("What a rescue cannot clear has a finding of its own, which says what to decide", "")
 	}
-	if len(blockers) > 0 {
+	inSpec := model.SpecFinalizers(namespace)
+	if len(inSpec) > 0 {
+		finding.Effects = append(finding.Effects, Node{Text: "its spec has finalizer " + text.And(inSpec) + ", which is not Kubernetes' own"})
+		finding.decide("If the controller of that is gone for good",
+			text.Command("kubectl", "lifeguard", "rescue", "namespace/"+namespace.Name, "--"+holders.FinalizerFlag+"="+strings.Join(inSpec, ",")))
+	}
+	if len(blockers)+len(inSpec) > 0 {
 		return
 	}
 	for _, message := range NamespaceConditions(namespace) {

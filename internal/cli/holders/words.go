@@ -32,16 +32,21 @@ func Describe(holder orphan.Holder) string {
 		return text.And(titles) + " is still there, and nothing shows whether " + holder.Operator + " runs behind it"
 	case holder.Standing == orphan.Unsure:
 		return text.And(titles) + " may write the objects, and nothing shows whether as " + holder.Operator
-	case len(titles) > 0:
-		return "nothing shows whose it is; " + text.And(titles) + " may write the objects"
 	}
-	return "nothing shows whose it is, and no running workload is seen to look after it"
+	whose := "nothing shows whose it is"
+	if holder.Operator != "" {
+		whose = "it is that of " + holder.Operator + ", without which a disk may stay attached or leak"
+	}
+	if len(titles) > 0 {
+		return whose + "; " + text.And(titles) + " may write the objects"
+	}
+	return whose + ", and no running workload is seen to look after it"
 }
 
 // Overrule returns what a person must know to have a finalizer removed all the same, and rescue's flags for that.
 // It has none for a controller that surely runs.
 func Overrule(finalizer string, holder orphan.Holder) (condition string, flags []string) {
-	if holder.Standing == orphan.Running {
+	if holder.Standing == orphan.Running && !holder.ByName {
 		return "", nil
 	}
 	for _, workload := range holder.Workloads {
@@ -50,8 +55,11 @@ func Overrule(finalizer string, holder orphan.Holder) (condition string, flags [
 	if holder.Standing == orphan.Unsure && holder.Evidence == "" || finalizer == "" {
 		return "If you know that none of those is its operator", flags
 	}
-	return "If its controller is gone for good, and is no add-on that your platform runs outside the cluster",
-		append(flags, "--"+FinalizerFlag+"="+finalizer)
+	flags = append(flags, "--"+FinalizerFlag+"="+finalizer)
+	if holder.ByName {
+		return "Only its name ties it to that workload. If you know that it will never remove it", flags
+	}
+	return "If its controller is gone for good, and is no add-on that your platform runs outside the cluster", flags
 }
 
 // Key is the same for holders of which the same is said.

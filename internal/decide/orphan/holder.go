@@ -40,6 +40,8 @@ type Holder struct {
 	Workloads []model.ObjectRef
 	// Evidence says why it is Outside.
 	Evidence string
+	// ByName means that only the finalizer's name says that the workload is its controller, so a user may overrule it.
+	ByName bool
 }
 
 // WorkloadName is a workload as users name it to rule it out.
@@ -108,10 +110,15 @@ func (h *Holders) Of(finalizer string, object types.NamespacedName) Holder {
 	}
 	writers := slices.DeleteFunc(slices.Clone(h.Suspects), func(s operator.Suspect) bool { return !s.Scope.Has(object.Namespace, object.Name) })
 	for _, writer := range writers {
-		if writer.Signature(nil, h.Config).Signs(finalizer) {
-			return Holder{Standing: Running, Operator: "its controller", Workloads: []model.ObjectRef{writer.Ref()}}
+		if writer.Signature(nil, h.Config).Signs(finalizer) && !slices.Contains(h.RuledOut, WorkloadName(writer.Ref())) {
+			return Holder{Standing: Running, Operator: "its controller", Workloads: []model.ObjectRef{writer.Ref()}, ByName: true}
 		}
 	}
+	return h.unsigned(finalizer, object, writers)
+}
+
+// unsigned is Of for a finalizer whose name points to none of the workloads that may write the object.
+func (h *Holders) unsigned(finalizer string, object types.NamespacedName, writers []operator.Suspect) Holder {
 	tied := h.TiedCRDs(finalizer)
 	// An operator of that domain that runs, and may not write the object, says that the finalizer is another's.
 	if len(tied) > 0 && !slices.ContainsFunc(tied, func(crd *model.CRD) bool { return h.Operated.Has(crd.Name) }) {
@@ -126,7 +133,12 @@ func (h *Holders) Of(finalizer string, object types.NamespacedName) Holder {
 	}
 	// One that has API groups would have named its finalizer after those.
 	isNameless := func(s operator.Suspect) bool { return !s.Signature(nil, h.Config).HasGroups() }
-	return Holder{Standing: Untied, Workloads: h.notRuledOut(refsOf(writers, isNameless))}
+	holder := Holder{Standing: Untied, Workloads: h.notRuledOut(refsOf(writers, isNameless))}
+	if model.IsStorageDrivers(finalizer) {
+		holder.Operator = "a storage driver"
+		holder.Workloads = h.notRuledOut(refsOf(writers, func(operator.Suspect) bool { return true }))
+	}
+	return holder
 }
 
 // unseen completes the holder for an operator of some CRDs that no workload surely is.

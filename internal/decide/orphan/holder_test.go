@@ -69,6 +69,9 @@ func TestWhoseAFinalizerIsAndWhoMayHaveItRemoved(t *testing.T) {
 		"beside a nameless writer":         {holdersOf(serviceKind, "", services), unknown, Untied, ""},
 		"beside another group's operator":  {holdersOf(serviceKind, "", sample.Controls(), services), unknown, Untied, "kind namespace name"},
 		"a storage driver's":               {holdersOf(serviceKind, ""), drivers, Untied, "name"},
+		"an attacher's":                    {holdersOf(serviceKind, ""), "external-attacher/disk", Untied, "name"},
+		"one that is only called so":       {holdersOf(serviceKind, ""), "kubernetes", Untied, "kind namespace name"},
+		"a name that the user overrules":   {holdersOf(serviceKind, "", sample.Controls(), services).with(ruledOut).with(func(h *Holders) { h.Operated = sets.New(widgets.Name) }), own, Untied, "kind namespace name"},
 		"Kubernetes' own":                  {holdersOf(serviceKind, ""), model.LoadBalancerCleanup, Kubernetes, ""},
 	} {
 		holder := tc.holders.Of(tc.finalizer, types.NamespacedName{Namespace: "shop", Name: "a"})

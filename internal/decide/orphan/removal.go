@@ -37,8 +37,8 @@ func (h *Holders) MayRemove(request Request, finalizer string, holder Holder, al
 		return false
 	case holder.Standing == Outside:
 		return h.IsOwn(finalizer)
-	case model.IsInSharedDomain(finalizer):
-		// A storage driver's, without which a disk leaks.
+	case model.IsInSharedDomain(finalizer) || model.IsStorageDrivers(finalizer):
+		// Platforms run these controllers out of sight, and without them a disk or an address leaks.
 		return false
 	}
 	// A built-in kind has no operator of its own, so naming it can only mean the one finalizer that is there.
