@@ -4,7 +4,6 @@ package e2e
 import (
 	"fmt"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -16,39 +15,7 @@ var session = harness.NewSession()
 
 func TestMain(m *testing.M) { session.Exit(m.Run()) }
 
-// Most tests share one cluster, each with an API group and a namespace of its own. The server may
-// release the finalizer of the first safeGroups policy groups.
-const safeGroups = 100
-
 const quickValues = "orphanGrace: 1s\n"
-
-var sharedCluster = sync.OnceValues(func() (*harness.Cluster, *harness.Lifeguard) {
-	values := quickValues + `
-verdictTimeout: 8s
-bookkeeping:
-- {crd: widgets.bookkeeping-helm3.example, names: ["default-*"]}
-- {crd: widgets.bookkeeping-helm4.example, names: ["default-*"]}
-releases:
-- {namespace: ignored, name: ignored, ignore: true}
-- {namespace: protected, name: protected, protect: true}
-- {namespace: declared, name: declared, controls: [widgets.declared.example]}
-- {namespace: denied, name: denied, doesNotControl: [widgets.denied.example]}
-safeFinalizers:
-`
-	for i := range safeGroups {
-		values += fmt.Sprintf("- {crd: clusterimagepolicies.policy.t%[1]d.example, finalizer: clusterimagepolicies.policy.t%[1]d.example}\n", i)
-	}
-	c := harness.Start(session)
-	return c, c.InstallLifeguard(values)
-})
-
-// shared runs a test beside others, on the shared cluster.
-func shared(t *testing.T) (*harness.Cluster, *harness.Lifeguard) {
-	t.Helper()
-	t.Parallel()
-	c, lifeguard := sharedCluster()
-	return c.For(t), lifeguard
-}
 
 // alone runs a test beside others, on a cluster of its own that has no lifeguard yet.
 func alone(t *testing.T) *harness.Cluster {
@@ -59,7 +26,7 @@ func alone(t *testing.T) *harness.Cluster {
 
 var helms = []harness.Helm{harness.Helm3, harness.Helm4}
 
-// withEachHelm runs a test on the shared cluster, once for each version of Helm.
+// withEachHelm runs a test on a shared cluster, once for each version of Helm.
 func withEachHelm(t *testing.T, test func(t *testing.T, c *harness.Cluster, lifeguard *harness.Lifeguard)) {
 	t.Helper()
 	t.Parallel()
