@@ -137,7 +137,7 @@ func (c conversion) appendConverted(out []byte, o object) []byte {
 	if o.hasMetadata && o.to > 0 && c.Interchangeable(string(rawjson.Unquote(o.raw[o.from:o.to])), c.to) && !bytes.Contains(o.raw, annotationKey) {
 		return append(append(append(out, o.raw[:o.from]...), c.quotedTo...), o.raw[o.to:]...)
 	}
-	parsed, _ := view.Parse(o.raw) // readReview has shown it to be a valid object.
+	parsed := view.ParseValid(o.raw)
 	c.Convert(parsed, c.to, c.adoption)
 	return parsed.AppendTo(out)
 }

@@ -62,7 +62,7 @@ func (c *Controller) reconcileFinalizers(ctx context.Context, crd *model.CRD, tr
 	if err != nil || crd.AdoptionMode() == model.Paused {
 		return outcome, err
 	}
-	round := &removalRound{Controller: c, client: objects.Client{Dynamic: c.Clients.Dynamic, CRD: crd}, safe: c.Config.SafeFinalizersOf(crd.Name)}
+	round := &removalRound{Controller: c, client: objects.Client{Clients: c.Clients, CRD: crd}, safe: c.Config.SafeFinalizersOf(crd.Name)}
 	err = round.run(ctx)
 	round.reportTo(tracked)
 	if round.keptFor != "" {
@@ -95,7 +95,7 @@ func (r *removalRound) run(ctx context.Context) error {
 	}
 	// The server cannot detach what an object owns, and a volume may be the last copy of its data.
 	claims := sync.OnceValue(func() *impact.ClaimOwners { return r.reader().ClaimOwners(ctx) })
-	batch := backup.NewBatch(func(all []*objects.Object) error { return r.saveAndFree(ctx, all) })
+	batch := backup.NewBatch(func(all []*objects.Packed) error { return r.saveAndFree(ctx, all) })
 	for _, object := range stuck {
 		objection := orphan.SuspectObjection(suspects, object.Namespace, object.Name)
 		if objection == "" {
@@ -138,7 +138,7 @@ func (r *removalRound) add(ctx context.Context, batch *backup.Batch, listed mode
 }
 
 // saveAndFree saves a batch, and removes the finalizers of those objects that are saved.
-func (r *removalRound) saveAndFree(ctx context.Context, batch []*objects.Object) error {
+func (r *removalRound) saveAndFree(ctx context.Context, batch []*objects.Packed) error {
 	crd := r.client.CRD
 	operation := backup.Operation{Name: backup.NewName(string(crd.UID)), User: names.Product, Reason: "remove safe finalizers from objects of " + crd.Name}
 	saved, err := r.Saver.Store.Save(ctx, operation, crd.Name, batch)

@@ -5,6 +5,7 @@ package rawjson
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -92,17 +93,14 @@ func (r *Reader) Array(visit func() error) error {
 	return err
 }
 
-// Members calls visit with the quoted name and the value of each member of an object.
-func Members(object []byte, visit func(quotedName, value []byte)) error {
-	r := Open(object)
+// ValidateObject says why some input does not start with a valid object.
+func ValidateObject(input []byte) error {
+	r := Open(input)
 	defer r.Close()
-	_, err := r.Object(func(name []byte) error {
-		value, err := r.Value()
-		if err == nil {
-			visit(name, value)
-		}
-		return err
-	})
+	value, err := r.Value()
+	if err == nil && value[0] != '{' {
+		return ErrNotObject
+	}
 	return err
 }
 
@@ -122,6 +120,29 @@ func Unquote(value []byte) []byte {
 func Quote[S ~string | ~[]byte](out []byte, s S) []byte {
 	out, _ = jsontext.AppendQuote(out, s) // Invalid UTF-8 is replaced, as the API server would.
 	return out
+}
+
+// escapes has the letter that follows the backslash, for each byte of valid JSON that a string must escape.
+var escapes = [256]byte{'"': '"', '\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}
+
+// QuoteValid is Quote for a text that is valid JSON. That is full of quotes, at each of which Quote would slow down.
+func QuoteValid(out []byte, text string) []byte {
+	at := len(out)
+	out = slices.Grow(out, 2*len(text)+2)[:at+2*len(text)+2]
+	out[at] = '"'
+	at++
+	for i := range len(text) {
+		b := text[i]
+		if letter := escapes[b]; letter != 0 {
+			out[at] = '\\'
+			at++
+			b = letter
+		}
+		out[at] = b
+		at++
+	}
+	out[at] = '"'
+	return out[:at+1]
 }
 
 // Comma appends the separator that the next member or item of an open object or array needs.

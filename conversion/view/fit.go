@@ -14,30 +14,21 @@ import (
 // fit appends what fits the shape of a valid JSON value, with the shape's defaults applied, and
 // reports whether that differs from the value.
 func (s *shape) fit(out, value []byte) (_ []byte, changed bool) {
-	f := fitter{in: rawjson.Open(value), out: out}
-	defer f.in.Close()
+	f := fitter{in: rawjson.At(value), out: out}
 	f.value(s)
 	return f.out, f.changed
 }
 
 // fitter copies JSON, and leaves out what does not fit a shape.
 type fitter struct {
-	in      *rawjson.Reader
+	in      rawjson.Cursor
 	out     []byte
 	changed bool
-	// err ends the walk. Callers pass only JSON that they have validated.
-	err error
-}
-
-func (f *fitter) next() []byte {
-	var value []byte
-	value, f.err = f.in.Value()
-	return value
 }
 
 // value reads one value, and reports whether it appended anything for it. A nil shape keeps all.
 func (f *fitter) value(s *shape) bool {
-	kind := f.in.PeekKind()
+	kind := f.in.Peek()
 	switch {
 	case s == nil:
 	case kind == '{' && (s.kind == "object" || s.kind == ""):
@@ -53,13 +44,13 @@ func (f *fitter) value(s *shape) bool {
 	default:
 		return f.leaf(s, kind)
 	}
-	f.out = append(f.out, f.next()...)
+	f.out = append(f.out, f.in.Value()...)
 	return true
 }
 
 // leaf is value for a scalar, and for anything of the wrong kind. A null that does not fit takes the default.
-func (f *fitter) leaf(s *shape, kind jsontext.Kind) bool {
-	value := f.next()
+func (f *fitter) leaf(s *shape, kind byte) bool {
+	value := f.in.Value()
 	if s.accepts(kind, value) {
 		f.out = append(f.out, value...)
 		return true
@@ -72,7 +63,7 @@ func (f *fitter) leaf(s *shape, kind jsontext.Kind) bool {
 }
 
 // accepts reports whether a scalar fits the shape.
-func (s *shape) accepts(kind jsontext.Kind, value []byte) bool {
+func (s *shape) accepts(kind byte, value []byte) bool {
 	switch kind {
 	case 'n':
 		return s.nullable
@@ -80,17 +71,18 @@ func (s *shape) accepts(kind jsontext.Kind, value []byte) bool {
 		return s.kind == "string" || s.kind == intOrString || s.kind == ""
 	case 't', 'f':
 		return s.kind == "boolean" || s.kind == ""
-	case '0':
-		return s.kind == "number" || s.kind == "" || (s.kind == "integer" || s.kind == intOrString) && !bytes.ContainsAny(value, ".eE")
-	default:
+	case '{', '[':
 		return false
+	default:
+		return s.kind == "number" || s.kind == "" || (s.kind == "integer" || s.kind == intOrString) && !bytes.ContainsAny(value, ".eE")
 	}
 }
 
 func (f *fitter) object(s *shape) {
 	f.out = append(f.out, '{')
 	given := make([]bool, len(s.defaulted))
-	_, f.err = f.in.Object(func(name []byte) error {
+	for f.in.Enter(); f.in.More(); {
+		name := f.in.Value()
 		start := len(f.out)
 		f.out = rawjson.Member(f.out, name, nil)
 		member, kept := s.member(name)
@@ -100,7 +92,7 @@ func (f *fitter) object(s *shape) {
 		case kept:
 			kept = f.value(member)
 		default:
-			f.next()
+			f.in.Value()
 		}
 		if !kept {
 			f.out = f.out[:start]
@@ -110,8 +102,7 @@ func (f *fitter) object(s *shape) {
 				given[i] = true
 			}
 		}
-		return f.err
-	})
+	}
 	for i, name := range s.defaulted {
 		if !given[i] {
 			f.out = append(append(rawjson.Quote(rawjson.Comma(f.out), name), ':'), s.properties[name].preset...)
@@ -128,7 +119,7 @@ func (f *fitter) envelope(name string) bool {
 		return f.value(&shape{kind: "string"})
 	}
 	var metadata map[string]any
-	if json.Unmarshal(f.next(), &metadata) != nil || metadata == nil {
+	if json.Unmarshal(f.in.Value(), &metadata) != nil || metadata == nil {
 		return false
 	}
 	before, _ := json.Marshal(metadata)
@@ -148,7 +139,7 @@ func (f *fitter) array(s *shape) {
 	if s.set || len(s.keys) > 0 {
 		seen = map[string]bool{}
 	}
-	f.err = f.in.Array(func() error {
+	for f.in.Enter(); f.in.More(); {
 		start := len(f.out)
 		f.out = rawjson.Comma(f.out)
 		item := len(f.out)
@@ -163,8 +154,7 @@ func (f *fitter) array(s *shape) {
 			f.out = f.out[:start]
 			f.changed = true
 		}
-		return f.err
-	})
+	}
 	f.out = append(f.out, ']')
 }
 
@@ -175,11 +165,22 @@ func (s *shape) identify(item []byte) (key string, complete bool) {
 		err := value.Format(jsontext.ReorderRawObjects(true))
 		return string(value), err == nil && value.Kind() != 'n'
 	}
-	values := make([][]byte, len(s.keys))
-	err := rawjson.Members(item, func(name, value []byte) {
-		if i := slices.Index(s.keys, string(rawjson.Unquote(name))); i >= 0 && value[0] != 'n' {
-			values[i] = value
+	for _, wanted := range s.keys {
+		value := memberOf(item, wanted)
+		if value == nil {
+			return "", false
 		}
-	})
-	return string(bytes.Join(values, []byte{0})), err == nil && !slices.ContainsFunc(values, func(v []byte) bool { return v == nil })
+		key += string(value) + ","
+	}
+	return key, true
+}
+
+// memberOf returns the value of a member of an object, or nil if it is missing or null.
+func memberOf(object []byte, wanted string) []byte {
+	for name, value := range rawjson.Members(object) {
+		if string(rawjson.Unquote(name)) == wanted && string(value) != "null" {
+			return value
+		}
+	}
+	return nil
 }

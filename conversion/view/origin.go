@@ -52,15 +52,16 @@ func parseOrigin(annotation string) *Origin {
 	if origin.Content == nil {
 		return origin
 	}
+	if origin.Content.Kind() != '{' {
+		return nil
+	}
 	// Content that reached outside itself could rename the object or repeat its metadata.
 	content := []byte{'{'}
-	contained := true
-	err := rawjson.Members(origin.Content, func(name, value []byte) {
+	for name, value := range rawjson.Members(origin.Content) {
+		if isEnvelope(string(rawjson.Unquote(name))) {
+			return nil
+		}
 		content = rawjson.Member(content, name, value)
-		contained = contained && !isEnvelope(string(rawjson.Unquote(name)))
-	})
-	if err != nil || !contained {
-		return nil
 	}
 	content = append(content, '}')
 	origin.Content = content
@@ -106,6 +107,7 @@ func (o *Object) remember(origin Origin) {
 		o.annotations = nil
 	}
 	o.annotate(&text)
+	o.remembered = true
 }
 
 func (origin Origin) encode() string {

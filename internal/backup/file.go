@@ -3,14 +3,17 @@ package backup
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/crd-lifeguard/crd-lifeguard/conversion/rawjson"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 )
 
@@ -19,8 +22,14 @@ const format = 1
 // maxIndented is deeper than any real object. Indentation grows with the square of the depth.
 const maxIndented = 64
 
+// How a manifest is laid out. No object that was read has a name twice.
+var (
+	compact  = jsontext.AllowDuplicateNames(true)
+	indented = json.JoinOptions(compact, jsontext.WithIndent("  "))
+)
+
 // unsafeInYAML are characters that JSON allows, and that YAML forbids or takes for line breaks.
-var unsafeInYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
+var unsafeInYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{2028}\x{2029}\x{feff}\x{fffe}\x{ffff}]`)
 
 // headerText starts a snapshot. The count lets a reader notice a file that was cut between two objects.
 const headerText = "# crd-lifeguard snapshot, format %d, objects: %d\n"
@@ -29,28 +38,22 @@ var header = regexp.MustCompile(`(?m)^# crd-lifeguard snapshot, format (\d+), ob
 
 // Manifest is one object as a YAML document. It is in YAML's JSON syntax, which keeps every string,
 // key and number exactly.
-func Manifest(object *objects.Object) ([]byte, error) {
-	plain := maps.Clone(object.Object)
-	if metadata, ok := plain["metadata"].(map[string]any); ok {
-		metadata = maps.Clone(metadata)
-		// With these, kubectl create would refuse the manifest or bring back stale owners of fields.
-		delete(metadata, "resourceVersion")
-		delete(metadata, "managedFields")
-		plain["metadata"] = metadata
+func Manifest(object *objects.Packed) ([]byte, error) {
+	// With that, kubectl create would refuse the manifest.
+	plain := rawjson.WithoutMetadata(nil, object.JSON(), "resourceVersion")
+	options := compact
+	if rawjson.Depth(plain) <= maxIndented {
+		options = indented
 	}
-	document := bytes.NewBufferString("---\n")
-	encoder := json.NewEncoder(document)
-	if _, depth := measure(plain); depth <= maxIndented {
-		encoder.SetIndent("", "  ")
-	}
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(plain); err != nil {
+	document, err := jsontext.AppendFormat(append(make([]byte, 0, 3*len(plain)), "---\n"...), plain, options)
+	if err != nil {
 		return nil, fmt.Errorf("encoding %s: %w", objects.Name(object), err)
 	}
-	if !bytes.ContainsFunc(document.Bytes(), func(r rune) bool { return r >= 0x7f }) {
-		return document.Bytes(), nil
+	document = append(document, '\n')
+	if !slices.ContainsFunc(document, func(b byte) bool { return b >= 0x7f }) {
+		return document, nil
 	}
-	return unsafeInYAML.ReplaceAllFunc(document.Bytes(), func(character []byte) []byte {
+	return unsafeInYAML.ReplaceAllFunc(document, func(character []byte) []byte {
 		r, _ := utf8.DecodeRune(character)
 		return fmt.Appendf(nil, `\u%04x`, r)
 	}), nil
@@ -61,7 +64,7 @@ func writeHeader(w io.Writer, count int) error {
 	return err
 }
 
-func writeManifests(w io.Writer, all []*objects.Object) error {
+func writeManifests(w io.Writer, all []*objects.Packed) error {
 	for _, object := range all {
 		document, err := Manifest(object)
 		if err != nil {
@@ -74,21 +77,19 @@ func writeManifests(w io.Writer, all []*objects.Object) error {
 	return nil
 }
 
-// Promised returns how many objects the headers in a file promise, and whether there is any header.
-// Snapshots that were joined into one file have a header each.
-func Promised(data []byte) (count int, found bool, err error) {
-	for line := range bytes.Lines(data) {
-		if line[0] != '#' {
-			continue
-		}
-		for _, match := range header.FindAllSubmatch(line, -1) {
-			if string(match[1]) != strconv.Itoa(format) {
-				return 0, true, fmt.Errorf("snapshot format %s is not known to this release", match[1])
-			}
-			objects, _ := strconv.Atoi(string(match[2]))
-			count += objects
-			found = true
-		}
+// Promised returns how many objects a line promises, if it is a header. Snapshots that were joined into one file have
+// a header each.
+func Promised(line []byte) (count int, isHeader bool, err error) {
+	if !bytes.HasPrefix(line, []byte("#")) {
+		return 0, false, nil
 	}
-	return count, found, nil
+	match := header.FindSubmatch(line)
+	if match == nil {
+		return 0, false, nil
+	}
+	if string(match[1]) != strconv.Itoa(format) {
+		return 0, true, fmt.Errorf("snapshot format %s is not known to this release", match[1])
+	}
+	count, _ = strconv.Atoi(string(match[2]))
+	return count, true, nil
 }

@@ -217,7 +217,7 @@ func (r *run) saveAll(ctx context.Context, s *survey, need model.Need) (written 
 	if s.isResumed() {
 		earlier = r.store.savedUIDs(ctx, r.Name)
 	}
-	count, err := s.each(ctx, r.store.Clients, need, func(batch []*objects.Object) error {
+	count, err := s.each(ctx, r.store.Clients, need, func(batch []*objects.Packed) error {
 		for _, object := range batch {
 			if earlier.Has(object.GetUID()) {
 				end.Again++
@@ -236,11 +236,11 @@ func (r *run) saveAll(ctx context.Context, s *survey, need model.Need) (written 
 }
 
 // each hands over the originals of the objects that have some need, a batch at a time.
-func (s *survey) each(ctx context.Context, clients *kube.Clients, need model.Need, use func([]*objects.Object) error) (count int, err error) {
-	client := objects.Client{Dynamic: clients.Dynamic, CRD: s.CRD}
+func (s *survey) each(ctx context.Context, clients *kube.Clients, need model.Need, use func([]*objects.Packed) error) (count int, err error) {
+	client := objects.Client{Clients: clients, CRD: s.CRD}
 	batch := NewBatch(use)
 	var writeErr error
-	readErr := client.Originals(ctx, s.resource, metav1.NamespaceAll, func(object metav1.Object) bool { return s.need(object) == need }, func(original *objects.Object) error {
+	readErr := client.Originals(ctx, s.resource, metav1.NamespaceAll, func(object metav1.Object) bool { return s.need(object) == need }, func(original *objects.Packed) error {
 		count++
 		writeErr = batch.Add(original)
 		return writeErr

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"bytes"
 	"cmp"
 	"os"
 	"strings"
@@ -109,10 +110,11 @@ func TestAFileThatWasNotClosedPromisesTooMuch(t *testing.T) {
 	}
 	promised := func() int {
 		data, _ := os.ReadFile(file.Name())
-		count, _, _ := Promised(data)
+		count, _, _ := Promised(bytes.SplitAfter(data, []byte("\n"))[0])
 		return count
 	}
-	err = file.Add(&objects.Object{Object: map[string]any{"large": strings.Repeat("x", 10_000)}})
+	large, err := objects.Parse([]byte(`{"large":"` + strings.Repeat("x", 10_000) + `"}`))
+	err = cmp.Or(err, file.Add(large))
 	before := promised()
 	if err := cmp.Or(err, file.Close(nil)); err != nil || before != unfinished || promised() != 1 {
 		t.Errorf("it promised %d, and then %d: %v", before, promised(), err)

@@ -38,7 +38,7 @@ func Create(label string) (*File, error) {
 func (f *File) Name() string { return f.file.Name() }
 
 // Add writes some objects.
-func (f *File) Add(all ...*objects.Object) error {
+func (f *File) Add(all ...*objects.Packed) error {
 	f.Count += len(all)
 	return writeManifests(f.buffered, all)
 }

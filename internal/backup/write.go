@@ -32,7 +32,7 @@ const maxChunk = corev1.MaxSecretSize - 256
 // chunk is some objects as one gzip member. Members can be joined, so a part grows by whole chunks.
 type chunk struct {
 	compressed []byte
-	objects    []*objects.Object
+	objects    []*objects.Packed
 	count      int
 }
 
@@ -44,7 +44,7 @@ func compress(write func(io.Writer) error) ([]byte, error) {
 }
 
 // chunksOf splits objects until each chunk fits a Secret. It returns those that do beside ErrTooLarge.
-func chunksOf(all []*objects.Object) ([]chunk, error) {
+func chunksOf(all []*objects.Packed) ([]chunk, error) {
 	if len(all) == 0 {
 		return nil, nil
 	}
@@ -98,14 +98,14 @@ func (s Store) put(ctx context.Context, p part, content chunk) (part, error) {
 }
 
 // Definitions reads a CRD and some Namespaces whole, without those that are gone.
-func Definitions(ctx context.Context, clients *kube.Clients, crd string, namespaces ...string) ([]*objects.Object, error) {
-	var found []*objects.Object
+func Definitions(ctx context.Context, clients *kube.Clients, crd string, namespaces ...string) ([]*objects.Packed, error) {
+	var found []*objects.Packed
 	for i, name := range append([]string{crd}, namespaces...) {
 		resource := corev1.SchemeGroupVersion.WithResource("namespaces")
 		if i == 0 {
 			resource = kube.CRDResource
 		}
-		object, err := clients.Dynamic.Resource(resource).Get(ctx, name, metav1.GetOptions{})
+		object, err := objects.Client{Clients: clients}.Get(ctx, resource, metav1.NamespaceNone, name)
 		if kube.IgnoreNotFound(err) != nil {
 			return nil, fmt.Errorf("reading %s %s: %w", resource.Resource, name, err)
 		}
@@ -133,7 +133,7 @@ func (s Store) putDefinitions(ctx context.Context, operation Operation, crd stri
 
 // Save adds some objects of a CRD, and the CRD, to an operation's snapshot. It returns those that are
 // saved, also beside an error about the others.
-func (s Store) Save(ctx context.Context, operation Operation, crd string, all []*objects.Object) (saved []*objects.Object, err error) {
+func (s Store) Save(ctx context.Context, operation Operation, crd string, all []*objects.Packed) (saved []*objects.Packed, err error) {
 	chunks, err := chunksOf(all)
 	if len(chunks) == 0 {
 		return nil, err
@@ -159,7 +159,7 @@ type series struct {
 	written []part
 }
 
-func (s *series) add(ctx context.Context, batch []*objects.Object) error {
+func (s *series) add(ctx context.Context, batch []*objects.Packed) error {
 	chunks, tooLarge := chunksOf(batch)
 	for _, content := range chunks {
 		if len(s.pending.compressed)+len(content.compressed) > maxChunk {

@@ -138,7 +138,7 @@ func (b *backupRun) saveCRD(ctx context.Context, crd *model.CRD, namespace strin
 	if err := cmp.Or(err, b.file.Add(definitions...)); err != nil || !crd.Established {
 		return err
 	}
-	client := objects.Client{Dynamic: b.clients.Dynamic, CRD: crd}
+	client := objects.Client{Clients: b.clients, CRD: crd}
 	task := progress.Start(ctx, "Saving "+crd.Kind+" objects", 0)
 	defer task.End()
 	isNew := func(object metav1.Object) bool {
@@ -146,7 +146,7 @@ func (b *backupRun) saveCRD(ctx context.Context, crd *model.CRD, namespace strin
 		return !saved
 	}
 	err = kube.InAnyVersion(crd, func(resource schema.GroupVersionResource) error {
-		return client.Originals(ctx, resource, namespace, isNew, func(original *objects.Object) error {
+		return client.Originals(ctx, resource, namespace, isNew, func(original *objects.Packed) error {
 			task.Step()
 			b.roots[original.GetUID()] = original.GetNamespace()
 			return b.file.Add(original)
@@ -154,6 +154,9 @@ func (b *backupRun) saveCRD(ctx context.Context, crd *model.CRD, namespace strin
 	})
 	if err != nil {
 		return fmt.Errorf("saving the objects of %s: %w", crd.Name, err)
+	}
+	if namespace == metav1.NamespaceAll {
+		b.whole = append(b.whole, crd.Name)
 	}
 	return nil
 }

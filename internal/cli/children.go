@@ -29,6 +29,8 @@ type removalSet struct {
 	crds             []*model.CRD
 	roots            cluster.Roots
 	ignoreUnobserved bool
+	// whole names the CRDs whose objects are all among the roots, and so need not be searched.
+	whole []string
 	// deadAPIs have no server, and so no objects, any more.
 	deadAPIs []backend.APIService
 
@@ -44,7 +46,7 @@ func (set *removalSet) find(ctx context.Context) error {
 	if len(set.roots) == 0 {
 		return nil
 	}
-	children, gaps := set.reader().Children(ctx, set.crds, set.roots)
+	children, gaps := set.reader().Children(ctx, set.crds, set.roots, set.whole)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -150,15 +152,14 @@ func (set *removalSet) readChildren(ctx context.Context, children []cluster.Chil
 	failures := make([]error, len(children))
 	inParallel(ctx, "Reading what the objects own", len(children), func(i int) {
 		child := children[i]
-		client := objects.Client{Dynamic: set.clients.Dynamic, CRD: child.Kind.CRD, Resource: child.Kind.Resource}
+		client := objects.Client{Clients: set.clients, CRD: child.Kind.CRD, Resource: child.Kind.Resource}
 		object, err := client.Read(ctx, child.Kind.Resource, child.Namespace, child.Name)
 		switch {
 		case apierrors.IsNotFound(err):
 		case err != nil:
 			failures[i] = fmt.Errorf("%s cannot be saved, so nothing was removed: %w", childRef(child), err)
 		case object.GetUID() == child.UID:
-			object.SetManagedFields(nil)
-			targets[i] = target{Client: client, saved: object}
+			targets[i] = target{Client: client, saved: set.shelf.Add(object)}
 		}
 	})
 	if err := cmp.Or(append(failures, ctx.Err())...); err != nil {

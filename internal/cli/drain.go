@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -153,7 +154,7 @@ func (op *operation) deleteDependents(ctx context.Context, findings []*verdict.F
 	// Owners go first, or their controllers would make the others again.
 	for _, hasOwner := range []bool{false, true} {
 		wave := slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return len(t.saved.GetOwnerReferences()) > 0 != hasOwner })
-		op.applyEach(ctx, wave, func(t target, live *objects.Object) error { return t.deleteExactly(ctx, live) })
+		op.applyEach(ctx, "Deleting", wave, func(t target, live *objects.Packed) error { return t.deleteExactly(ctx, live) })
 	}
 	return nil
 }
@@ -215,8 +216,8 @@ func (op *operation) readDependents(ctx context.Context, findings []*verdict.Fin
 		for _, dependent := range finding.Dependents {
 			planned.Insert(dependent.UID)
 		}
-		client := objects.Client{Dynamic: op.clients.Dynamic, CRD: finding.CRD}
-		err := client.Source(finding.CRD.Readable()).Each(ctx, func(object *objects.Object) {
+		client := objects.Client{Clients: op.clients, CRD: finding.CRD}
+		err := client.List(finding.CRD.Readable(), metav1.NamespaceAll).Each(ctx, func(object *objects.Packed) {
 			if planned.Has(object.GetUID()) {
 				task.Step()
 				targets = op.appendTarget(ctx, targets, client, object)
@@ -230,14 +231,13 @@ func (op *operation) readDependents(ctx context.Context, findings []*verdict.Fin
 }
 
 // appendTarget adds an object's original. One that cannot be saved is reported, and left alone.
-func (op *operation) appendTarget(ctx context.Context, targets []target, client objects.Client, object *objects.Object) []target {
+func (op *operation) appendTarget(ctx context.Context, targets []target, client objects.Client, object *objects.Packed) []target {
 	original, err := client.Original(ctx, object)
 	if err != nil {
 		op.record(ref(object), err)
 		return targets
 	}
-	original.SetManagedFields(nil)
-	return append(targets, target{Client: client, saved: original})
+	return append(targets, target{Client: client, saved: op.shelf.Add(original)})
 }
 
 func (op *operation) awaitDrained(ctx context.Context, timeout time.Duration, next text.Advice, judge func() judged) error {

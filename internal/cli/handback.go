@@ -53,11 +53,11 @@ func (op *operation) handBack(ctx context.Context, named []string) error {
 	}
 	op.plan("Save %s in a file in this folder.", text.Count(len(pending), "CRD"))
 	switches := make([]string, len(pending))
-	var saved []*objects.Object
+	var saved []*objects.Packed
 	for i, crd := range pending {
 		switches[i] = op.planHandBack(ctx, crd, runs)
 		op.warnOfViews(ctx, crd)
-		whole, err := op.clients.Dynamic.Resource(kube.CRDResource).Get(ctx, crd.Name, metav1.GetOptions{})
+		whole, err := objects.Client{Clients: op.clients}.Get(ctx, kube.CRDResource, metav1.NamespaceNone, crd.Name)
 		if err != nil {
 			return err
 		}

@@ -33,6 +33,8 @@ type operation struct {
 
 	mu      sync.Mutex
 	outcome outcome
+	// shelf has the content of the objects to save.
+	shelf objects.Shelf
 }
 
 // outcome is the JSON and YAML output of an operation.
@@ -139,7 +141,7 @@ func (op *operation) confirm(ctx context.Context) error {
 }
 
 // backUp writes a new file of some objects, and of the given CRDs before them.
-func (op *operation) backUp(ctx context.Context, label string, all []*objects.Object, crds ...*model.CRD) error {
+func (op *operation) backUp(ctx context.Context, label string, all []*objects.Packed, crds ...*model.CRD) error {
 	if len(all) == 0 {
 		return nil
 	}

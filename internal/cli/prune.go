@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,6 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/reports"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -42,7 +42,7 @@ Choose a duration well above Kyverno's scan interval, which is 1h by default.`,
 func (op *operation) prune(ctx context.Context, cutoff time.Time) error {
 	policies := reports.Policies{}
 	var unreadable error
-	err := op.eachObject(ctx, reports.PolicyCRDs, "", func(_ objects.Client, policy *objects.Object) {
+	err := op.eachObject(ctx, reports.PolicyCRDs, "", func(_ target, policy *objects.Object) {
 		unreadable = errors.Join(unreadable, policies.Add(policy))
 	})
 	if err := errors.Join(err, unreadable); err != nil {
@@ -51,7 +51,7 @@ func (op *operation) prune(ctx context.Context, cutoff time.Time) error {
 	var targets []target
 	var stale []string
 	spared := map[reports.Decision]int{}
-	err = op.eachObject(ctx, reports.CRDs, reports.Selector, func(client objects.Client, report *objects.Object) {
+	err = op.eachObject(ctx, reports.CRDs, reports.Selector, func(listed target, report *objects.Object) {
 		if op.scope != "" && report.GetNamespace() == "" {
 			return
 		}
@@ -59,7 +59,7 @@ func (op *operation) prune(ctx context.Context, cutoff time.Time) error {
 			spared[decision]++
 			return
 		}
-		targets = op.appendTarget(ctx, targets, client, report)
+		targets = op.appendTarget(ctx, targets, listed.Client, listed.saved)
 		stale = append(stale, objects.Name(report))
 	})
 	if err != nil {
@@ -79,12 +79,12 @@ func (op *operation) prune(ctx context.Context, cutoff time.Time) error {
 	if err := op.backUp(ctx, "reports", savedOf(targets)); err != nil {
 		return err
 	}
-	op.applyEach(ctx, targets, func(t target, live *objects.Object) error { return t.deleteExactly(ctx, live) })
+	op.applyEach(ctx, "Deleting", targets, func(t target, live *objects.Packed) error { return t.deleteExactly(ctx, live) })
 	return nil
 }
 
 // eachObject visits the objects of those CRDs that exist, in the user's namespace if they named one.
-func (op *operation) eachObject(ctx context.Context, crdNames []string, selector string, visit func(objects.Client, *objects.Object)) error {
+func (op *operation) eachObject(ctx context.Context, crdNames []string, selector string, visit func(target, *objects.Object)) error {
 	for _, name := range crdNames {
 		crd, err := op.reader().CRD(ctx, name)
 		if apierrors.IsNotFound(err) {
@@ -97,10 +97,16 @@ func (op *operation) eachObject(ctx context.Context, crdNames []string, selector
 		if crd.Namespaced {
 			namespace = op.scope
 		}
-		client := objects.Client{Dynamic: op.clients.Dynamic, CRD: crd}
-		err = kube.NewSource(op.clients.Dynamic.Resource(crd.Readable()).Namespace(namespace), kube.Whole[*objects.Object]).Labelled(selector).
-			Each(ctx, func(object *objects.Object) { visit(client, object) })
-		if err != nil {
+		client := objects.Client{Clients: op.clients, CRD: crd}
+		var unreadable error
+		err = client.List(crd.Readable(), namespace).Labelled(selector).Each(ctx, func(listed *objects.Packed) {
+			object, err := listed.Unpack()
+			if err == nil {
+				visit(target{Client: client, saved: listed}, object)
+			}
+			unreadable = cmp.Or(unreadable, err)
+		})
+		if err := cmp.Or(err, unreadable); err != nil {
 			return fmt.Errorf("listing %s: %w", name, err)
 		}
 	}

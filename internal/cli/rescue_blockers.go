@@ -54,7 +54,14 @@ func (r *rescue) backUpBlockers(ctx context.Context, blockers []backend.DeadConf
 	for _, api := range r.sweep.deadAPIs {
 		all = append(all, api.Object)
 	}
-	return r.backUp(ctx, "webhooks", all)
+	packed := make([]*objects.Packed, len(all))
+	for i, object := range all {
+		var err error
+		if packed[i], err = objects.Pack(object); err != nil {
+			return err
+		}
+	}
+	return r.backUp(ctx, "webhooks", packed)
 }
 
 // removeBlockers takes the webhooks first, since one may refuse the deletion of an APIService.

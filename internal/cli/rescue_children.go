@@ -167,6 +167,6 @@ func (r *rescue) warnOfPruning(detached []target) {
 	}
 }
 
-func isTracked(object *objects.Object) bool {
+func isTracked(object *objects.Packed) bool {
 	return object.GetLabels()["app.kubernetes.io/instance"] != "" || object.GetAnnotations()["argocd.argoproj.io/tracking-id"] != ""
 }

@@ -26,30 +26,27 @@ import (
 func (k *kindRescue) read(ctx context.Context) (targets []target, err error) {
 	task := progress.Start(ctx, "Reading "+k.crd.Kind+" objects", 0)
 	defer task.End()
-	client := objects.Client{Dynamic: k.clients.Dynamic, CRD: k.crd}
-	var found []*objects.Object
+	client := objects.Client{Clients: k.clients, CRD: k.crd}
+	failures := len(k.outcome.Failed)
 	err = kube.InAnyVersion(k.crd, func(resource schema.GroupVersionResource) error {
-		found = nil
-		return k.eachTarget(ctx, resource, func(object *objects.Object) {
+		targets = nil
+		k.outcome.Failed = k.outcome.Failed[:failures] // Another version may reach what this one could not.
+		return k.eachTarget(ctx, client, resource, func(object *objects.Packed) {
 			task.Step()
-			object.SetManagedFields(nil)
-			found = append(found, object)
+			targets = k.appendTarget(ctx, targets, client, object)
 		})
 	})
 	if err != nil {
+		k.outcome.Failed = k.outcome.Failed[:failures]
 		return nil, fmt.Errorf("reading %s: %w", k.crd.Name, err)
-	}
-	for _, object := range found {
-		targets = k.appendTarget(ctx, targets, client, object)
 	}
 	return targets, nil
 }
 
 // eachTarget visits the targets whole. Of a built-in kind few objects are, so it reads only the metadata of the others.
-func (k *kindRescue) eachTarget(ctx context.Context, resource schema.GroupVersionResource, visit func(*objects.Object)) error {
-	client := k.clients.Dynamic.Resource(resource)
+func (k *kindRescue) eachTarget(ctx context.Context, client objects.Client, resource schema.GroupVersionResource, visit func(*objects.Packed)) error {
 	if !k.crd.BuiltIn {
-		return kube.NewSource(client.Namespace(k.within), kube.Whole[*objects.Object]).Each(ctx, func(object *objects.Object) {
+		return client.List(resource, k.within).Each(ctx, func(object *objects.Packed) {
 			if k.isTarget(object) {
 				visit(object)
 			}
@@ -60,7 +57,7 @@ func (k *kindRescue) eachTarget(ctx context.Context, resource schema.GroupVersio
 		if failure != nil || !k.isTarget(listed) {
 			return
 		}
-		object, err := client.Namespace(listed.Namespace).Get(ctx, listed.Name, metav1.GetOptions{})
+		object, err := client.Get(ctx, resource, listed.Namespace, listed.Name)
 		if err == nil && k.isTarget(object) {
 			visit(object)
 		}

@@ -64,10 +64,7 @@ func (k *kindRescue) freeAll(ctx context.Context, targets []target) error {
 func (k *kindRescue) freeEach(ctx context.Context, targets []target, done func(target, error)) error {
 	task := progress.Start(ctx, "Freeing "+k.crd.Kind+" objects", len(targets))
 	defer task.End()
-	free := func(t target, live *objects.Object) error {
-		defer task.Step()
-		return k.free(ctx, t, live)
-	}
+	free := func(t target, live *objects.Packed) error { return k.free(ctx, t, live) }
 	first := true
 	for part := range slices.Chunk(targets, objectsPerCheck) {
 		if !first {
@@ -77,7 +74,7 @@ func (k *kindRescue) freeEach(ctx context.Context, targets []target, done func(t
 			}
 		}
 		first = false
-		for i, err := range tryEach(ctx, part, free) {
+		for i, err := range tryEach(ctx, task, part, free) {
 			done(part[i], err)
 		}
 	}
@@ -86,7 +83,7 @@ func (k *kindRescue) freeEach(ctx context.Context, targets []target, done func(t
 
 // free deletes an object and removes its finalizers. The delete comes first, because the fence refuses other
 // writes to an object that is stored in an older version.
-func (k *kindRescue) free(ctx context.Context, t target, live *objects.Object) error {
+func (k *kindRescue) free(ctx context.Context, t target, live *objects.Packed) error {
 	planned := k.steps[live.GetUID()]
 	finalizers := slices.Concat(planned.finalizers, planned.collectors)
 	if planned.deletes && live.GetDeletionTimestamp() == nil {
@@ -110,7 +107,7 @@ func (k *kindRescue) free(ctx context.Context, t target, live *objects.Object) e
 }
 
 // stillThere says why an object is not gone after its steps, or is nil.
-func stillThere(before *objects.Object, done steps) error {
+func stillThere(before *objects.Packed, done steps) error {
 	waitsFor := sets.New(before.GetFinalizers()...).Delete(done.finalizers...).Delete(done.collectors...)
 	switch {
 	case !done.letsGo && before.GetDeletionTimestamp() == nil:
@@ -137,7 +134,7 @@ func (k *kindRescue) acceptErasure() map[string]string {
 }
 
 // freeTooLarge annotates and then deletes an object whose delete the fence refuses without the annotation.
-func (k *kindRescue) freeTooLarge(ctx context.Context, t target, live *objects.Object, finalizers []string) error {
+func (k *kindRescue) freeTooLarge(ctx context.Context, t target, live *objects.Packed, finalizers []string) error {
 	if err := t.RemoveFinalizers(ctx, live, finalizers, k.acceptErasure()); err != nil {
 		return err
 	}

@@ -144,7 +144,7 @@ func (k *kindRescue) holdersOf(ctx context.Context, targets []target) (*orphan.H
 
 // stepsFor decides on one object, and notes the finalizers that stay. It reports whether the operator of its kind
 // may still look after it.
-func (k *kindRescue) stepsFor(known *orphan.Holders, object *objects.Object) (planned steps, refused bool) {
+func (k *kindRescue) stepsFor(known *orphan.Holders, object *objects.Packed) (planned steps, refused bool) {
 	name := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
 	deleting := object.GetDeletionTimestamp() != nil
 	own, refused := k.operatorOf(known, name)
@@ -181,7 +181,7 @@ func (k *kindRescue) operatorOf(known *orphan.Holders, name types.NamespacedName
 }
 
 // collectorCannotFinish reports whether a finalizer is the garbage collector's, and that may be unable to write the object.
-func (k *kindRescue) collectorCannotFinish(finalizer string, object *objects.Object) bool {
+func (k *kindRescue) collectorCannotFinish(finalizer string, object *objects.Packed) bool {
 	return model.IsCollectorFinalizer(finalizer) && object.GetDeletionTimestamp() != nil && k.crd.Converts()
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,13 +11,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/doctor"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/holders"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/progress"
@@ -40,14 +41,15 @@ func (r *rescue) sweepNamespace(ctx context.Context, name string) error {
 
 // findSpecFinalizers takes only those that the user has named. Kubernetes' own stays, so no content is stranded.
 func (r *rescue) findSpecFinalizers(ctx context.Context, name string) (err error) {
-	r.sweep.named, err = r.clients.Dynamic.Resource(namespaceKind().Resource).Get(ctx, name, metav1.GetOptions{})
+	r.sweep.named, err = objects.Client{Clients: r.clients}.Get(ctx, namespaceKind().Resource, metav1.NamespaceNone, name)
+	var namespace corev1.Namespace
+	if err == nil {
+		err = json.Unmarshal(r.sweep.named.JSON(), &namespace)
+	}
 	if err != nil {
 		return fmt.Errorf("reading Namespace %s: %w", name, err)
 	}
-	inSpec, _, _ := unstructured.NestedStringSlice(r.sweep.named.Object, "spec", "finalizers")
-	r.sweep.inSpec = slices.DeleteFunc(inSpec, func(finalizer string) bool {
-		return finalizer == string(corev1.FinalizerKubernetes) || !slices.Contains(r.request.Named, finalizer)
-	})
+	r.sweep.inSpec = slices.DeleteFunc(model.SpecFinalizers(&namespace), func(finalizer string) bool { return !slices.Contains(r.request.Named, finalizer) })
 	return nil
 }
 

@@ -60,8 +60,8 @@ Finalizers are left for the controllers to add.
 }
 
 // load reads everything before anything is created, so that damage stops the restore whole.
-func (op *operation) load(ctx context.Context, snapshots, files []string, reader manifests.Files) ([]*objects.Object, error) {
-	var all []*objects.Object
+func (op *operation) load(ctx context.Context, snapshots, files []string, reader manifests.Files) ([]*objects.Packed, error) {
+	var all []*objects.Packed
 	for _, name := range snapshots {
 		loaded, err := manifests.ReadSnapshot(ctx, op.snapshots(), name)
 		if err != nil {
@@ -82,7 +82,7 @@ func (op *operation) load(ctx context.Context, snapshots, files []string, reader
 	return all, nil
 }
 
-func (op *operation) restore(ctx context.Context, all []*objects.Object, options restoreOptions) error {
+func (op *operation) restore(ctx context.Context, all []*objects.Packed, options restoreOptions) error {
 	saved, all, err := index(all)
 	if err != nil {
 		return fmt.Errorf("%w. Nothing was created", err)
@@ -92,9 +92,9 @@ func (op *operation) restore(ctx context.Context, all []*objects.Object, options
 		for i, object := range group {
 			listed[i] = text.Name(object.GetNamespace(), cmp.Or(object.GetName(), object.GetGenerateName()))
 		}
-		op.plan("Create %s, except those that exist: %s", text.Count(len(group), group[0].GetKind()+" object"), text.Few(listed))
+		op.plan("Create %s, except those that exist: %s", text.Count(len(group), group[0].Kind+" object"), text.Few(listed))
 	}
-	if slices.ContainsFunc(all, func(object *objects.Object) bool { return identity(object).GroupKind == model.ClaimKind }) {
+	if slices.ContainsFunc(all, func(object *objects.Packed) bool { return identity(object).GroupKind == model.ClaimKind }) {
 		op.say("A volume claim that is created again gets its data back only if its volume was kept.")
 	}
 	op.warnOfOperators(ctx, all)

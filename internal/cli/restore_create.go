@@ -37,7 +37,7 @@ type creator struct {
 	newCRDs sync.Map // GroupKind to *model.CRD
 	// createdCRDs are the names of those that did not exist.
 	createdCRDs sync.Map
-	failed      sync.Map // *objects.Object to true
+	failed      sync.Map // *objects.Packed to true
 }
 
 // kindClient reaches the objects of one kind in one namespace.
@@ -70,7 +70,7 @@ func (c *creator) client(kind schema.GroupVersionKind, namespace string) (kindCl
 }
 
 // restore creates one object, and records how that went.
-func (c *creator) restore(ctx context.Context, saved *objects.Object) {
+func (c *creator) restore(ctx context.Context, saved *objects.Packed) {
 	err := c.create(ctx, saved)
 	failed := err != nil && !errors.As(err, new(skip))
 	if !failed && identity(saved).GroupKind == model.CRDKind {
@@ -85,7 +85,7 @@ func (c *creator) restore(ctx context.Context, saved *objects.Object) {
 	c.record(ref(saved), err)
 }
 
-func (c *creator) create(ctx context.Context, saved *objects.Object) error {
+func (c *creator) create(ctx context.Context, saved *objects.Packed) error {
 	original, err := c.original(ctx, saved)
 	if err != nil {
 		return err
@@ -143,9 +143,9 @@ func (c *creator) createWithNamespace(ctx context.Context, client kindClient, ob
 }
 
 // original turns a view, as another tool's backup holds them, into its original.
-func (c *creator) original(ctx context.Context, object *objects.Object) (*objects.Object, error) {
-	if object.GetAnnotations()[names.Original] == "" {
-		return object, nil
+func (c *creator) original(ctx context.Context, object *objects.Packed) (*objects.Object, error) {
+	if object.Annotations[names.Original] == "" {
+		return object.Unpack()
 	}
 	original, err := unview(object)
 	if err != nil {
@@ -161,7 +161,11 @@ func (c *creator) original(ctx context.Context, object *objects.Object) (*object
 	if err != nil {
 		return nil, err
 	}
-	if !c.discardEdits && !objects.IsViewOf(object, original, converter) {
+	both, err := objects.UnpackAll([]*objects.Packed{object, original})
+	if err != nil {
+		return nil, err
+	}
+	if !c.discardEdits && !objects.IsViewOf(both[0], both[1], converter) {
 		return nil, errEditedView
 	}
 	// The original may itself have been stored as a view.

@@ -19,7 +19,7 @@ import (
 )
 
 // isDefinition reports whether an object is one that others need before they can be created.
-func isDefinition(object *objects.Object) bool {
+func isDefinition(object objects.Any) bool {
 	kind := identity(object).GroupKind
 	return kind == model.CRDKind || kind == model.NamespaceKind
 }
@@ -69,7 +69,7 @@ func createAs(ctx context.Context, client dynamic.ResourceInterface, object *obj
 }
 
 // warnOfOperators says which running operators will take the restored objects for new ones.
-func (op *operation) warnOfOperators(ctx context.Context, all []*objects.Object) {
+func (op *operation) warnOfOperators(ctx context.Context, all []*objects.Packed) {
 	cfg, err := op.serverConfig(ctx)
 	if err != nil {
 		return

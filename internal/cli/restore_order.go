@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -14,15 +13,15 @@ import (
 )
 
 // savedObjects are those of one restore, by kind, namespace and name. A file may have lost their UIDs.
-type savedObjects map[model.ObjectRef]*objects.Object
+type savedObjects map[model.ObjectRef]*objects.Packed
 
-func identity(object *objects.Object) model.ObjectRef {
+func identity(object objects.Any) model.ObjectRef {
 	return model.ObjectRef{GroupKind: object.GroupVersionKind().GroupKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
 // index looks the objects up by name, and drops those that are there twice. Of two that differ it cannot
 // tell which is wanted.
-func index(all []*objects.Object) (saved savedObjects, distinct []*objects.Object, err error) {
+func index(all []*objects.Packed) (saved savedObjects, distinct []*objects.Packed, err error) {
 	saved = savedObjects{}
 	for _, object := range all {
 		earlier := saved[identity(object)]
@@ -30,7 +29,7 @@ func index(all []*objects.Object) (saved savedObjects, distinct []*objects.Objec
 		case earlier == nil || object.GetName() == "":
 			saved[identity(object)] = object
 			distinct = append(distinct, object)
-		case !equality.Semantic.DeepEqual(authored(earlier), authored(object)):
+		case !sameAuthored(earlier, object):
 			return nil, nil, fmt.Errorf("%s is there twice, with different content; give only one", ref(object))
 		}
 	}
@@ -38,7 +37,7 @@ func index(all []*objects.Object) (saved savedObjects, distinct []*objects.Objec
 }
 
 // owner returns the saved object that an owner reference names, or nil.
-func (s savedObjects) owner(child *objects.Object, reference metav1.OwnerReference) *objects.Object {
+func (s savedObjects) owner(child objects.Any, reference metav1.OwnerReference) *objects.Packed {
 	id := model.ObjectRef{GroupKind: schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind(), Name: reference.Name}
 	if clusterScoped := s[id]; clusterScoped != nil {
 		return clusterScoped
@@ -49,8 +48,8 @@ func (s savedObjects) owner(child *objects.Object, reference metav1.OwnerReferen
 
 // waves splits objects so that those of a wave can be created at once. Namespaces and CRDs come first,
 // and an owner before what it owns. Otherwise kinds keep the order of the file.
-func (s savedObjects) waves(all []*objects.Object) [][]*objects.Object {
-	var first, waiting []*objects.Object
+func (s savedObjects) waves(all []*objects.Packed) [][]*objects.Packed {
+	var first, waiting []*objects.Packed
 	for _, object := range all {
 		if isDefinition(object) {
 			first = append(first, object)
@@ -60,7 +59,7 @@ func (s savedObjects) waves(all []*objects.Object) [][]*objects.Object {
 	}
 	// A Namespace or a CRD that has an owner in the file waits for it, like any other object.
 	waiting = append(first, waiting...)
-	var waves [][]*objects.Object
+	var waves [][]*objects.Packed
 	for len(waiting) > 0 {
 		ready, later := s.withoutWaitingOwners(waiting)
 		if len(ready) == 0 {
@@ -74,7 +73,7 @@ func (s savedObjects) waves(all []*objects.Object) [][]*objects.Object {
 	return waves
 }
 
-func (s savedObjects) withoutWaitingOwners(waiting []*objects.Object) (ready, later []*objects.Object) {
+func (s savedObjects) withoutWaitingOwners(waiting []*objects.Packed) (ready, later []*objects.Packed) {
 	pending := sets.New(waiting...)
 	for _, object := range waiting {
 		if slices.ContainsFunc(object.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return pending.Has(s.owner(object, o)) }) {
@@ -87,8 +86,8 @@ func (s savedObjects) withoutWaitingOwners(waiting []*objects.Object) (ready, la
 }
 
 // byKind groups objects, with the kinds in the order in which they first appear.
-func byKind(all []*objects.Object) [][]*objects.Object {
-	var groups [][]*objects.Object
+func byKind(all []*objects.Packed) [][]*objects.Packed {
+	var groups [][]*objects.Packed
 	position := map[schema.GroupKind]int{}
 	for _, object := range all {
 		kind := identity(object).GroupKind

@@ -23,7 +23,7 @@ var errEditedView = errors.New("it is a view whose content no longer matches the
 	". To take the original all the same, add --" + discardEditsFlag + ". To keep the content as it stands, remove the annotation")
 
 // unview returns the original in the annotation of a view, or of a copy of one.
-func unview(object *objects.Object) (*objects.Object, error) {
+func unview(object *objects.Packed) (*objects.Packed, error) {
 	original, origin, err := objects.Unview(object, (*view.Object).AnyOrigin)
 	switch {
 	case err != nil:
@@ -69,7 +69,7 @@ func (op *operation) restoreViews(ctx context.Context, crdName string, options r
 	if err := op.backUp(ctx, "views", savedOf(targets)); err != nil {
 		return err
 	}
-	op.applyEach(ctx, targets, func(t target, live *objects.Object) error { return t.putOriginalBack(ctx, live, converter, options) })
+	op.applyEach(ctx, "Restoring", targets, func(t target, live *objects.Packed) error { return t.putOriginalBack(ctx, live, converter, options) })
 	return nil
 }
 
@@ -78,14 +78,14 @@ func (op *operation) storedViews(ctx context.Context, crdName string) (targets [
 	if err != nil {
 		return nil, err
 	}
-	client := objects.Client{Dynamic: op.clients.Dynamic, CRD: crd}
+	client := objects.Client{Clients: op.clients, CRD: crd}
 	namespace := op.scope
 	err = kube.InAnyVersion(crd, func(resource schema.GroupVersionResource) error {
 		targets = nil
-		return client.Source(resource).Each(ctx, func(object *objects.Object) {
+		return client.List(resource, metav1.NamespaceAll).Each(ctx, func(object *objects.Packed) {
 			inScope := namespace == "" || !crd.Namespaced || object.GetNamespace() == namespace
 			if inScope && object.GetDeletionTimestamp() == nil && cluster.MayBeStoredView(crd, object) {
-				targets = append(targets, target{Client: client, saved: object})
+				targets = append(targets, target{Client: client, saved: op.shelf.Add(object)})
 			}
 		})
 	})
@@ -96,11 +96,16 @@ func (op *operation) storedViews(ctx context.Context, crdName string) (targets [
 }
 
 // putOriginalBack replaces a stored view with its original, if a dry run shows that nothing would be lost.
-func (t target) putOriginalBack(ctx context.Context, live *objects.Object, converter *view.Converter, options restoreOptions) error {
-	original, err := unview(live)
+func (t target) putOriginalBack(ctx context.Context, stored *objects.Packed, converter *view.Converter, options restoreOptions) error {
+	packed, err := unview(stored)
 	if err != nil {
 		return err
 	}
+	both, err := objects.UnpackAll([]*objects.Packed{stored, packed})
+	if err != nil {
+		return err
+	}
+	live, original := both[0], both[1]
 	if version := original.GroupVersionKind().Version; !slices.Contains(t.CRD.Served, version) {
 		return fmt.Errorf("its original is in version %s, which is not served", version)
 	}
@@ -109,7 +114,6 @@ func (t target) putOriginalBack(ctx context.Context, live *objects.Object, conve
 	}
 	client := t.InOriginalVersion(original)
 	update := metav1.UpdateOptions{FieldValidation: metav1.FieldValidationStrict, DryRun: []string{metav1.DryRunAll}}
-	original.SetManagedFields(nil)
 	trial, err := client.Update(ctx, original, update)
 	if err != nil {
 		return err
@@ -133,7 +137,7 @@ func (t target) isUnedited(ctx context.Context, live, original *objects.Object, 
 		if written, ok := objects.ViewIn(original, resource.GroupVersion().String(), converter); ok && objects.IsViewOf(live, written, converter) {
 			return true
 		}
-		read, err := t.Dynamic.Resource(resource).Namespace(live.GetNamespace()).Get(ctx, live.GetName(), metav1.GetOptions{})
+		read, err := t.Clients.Dynamic.Resource(resource).Namespace(live.GetNamespace()).Get(ctx, live.GetName(), metav1.GetOptions{})
 		return err == nil && read.GetResourceVersion() == live.GetResourceVersion() && objects.IsViewOf(read, original, converter)
 	})
 }

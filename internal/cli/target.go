@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,20 +12,22 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/progress"
 )
 
 // target is an object that a command removes, as it was saved.
 type target struct {
 	objects.Client
-	saved *objects.Object
+	saved *objects.Packed
 }
 
-func ref(object *objects.Object) string {
-	return strings.ToLower(object.GetKind()) + " " + objects.Name(object)
+func ref(object objects.Any) string {
+	return strings.ToLower(object.GroupVersionKind().Kind) + " " + objects.Name(object)
 }
 
-func savedOf(targets []target) []*objects.Object {
-	all := make([]*objects.Object, len(targets))
+func savedOf(targets []target) []*objects.Packed {
+	all := make([]*objects.Packed, len(targets))
 	for i, t := range targets {
 		all[i] = t.saved
 	}
@@ -34,59 +35,68 @@ func savedOf(targets []target) []*objects.Object {
 }
 
 // applyEach is tryEach, and records each outcome.
-func (op *operation) applyEach(ctx context.Context, targets []target, apply func(t target, live *objects.Object) error) {
-	for i, err := range tryEach(ctx, targets, apply) {
+func (op *operation) applyEach(ctx context.Context, label string, targets []target, apply func(t target, live *objects.Packed) error) {
+	task := progress.Start(ctx, label, len(targets))
+	defer task.End()
+	for i, err := range tryEach(ctx, task, targets, apply) {
 		op.record(ref(targets[i].saved), err)
 	}
 }
 
-// tryEach reads each target live and, if the backup still holds it, calls apply with what it read.
-// Already gone is success.
-func tryEach(ctx context.Context, targets []target, apply func(t target, live *objects.Object) error) []error {
+// tryEach calls apply with each target as it was saved. Its writes must have preconditions. If they show that the
+// object has changed, and the backup still holds it, apply is called again with the live one. Already gone is success.
+func tryEach(ctx context.Context, task *progress.Task, targets []target, apply func(t target, live *objects.Packed) error) []error {
 	results := slices.Repeat([]error{context.Canceled}, len(targets))
-	inParallel(ctx, "Deleting", len(targets), func(i int) {
-		results[i] = retry.RetryOnConflict(retry.DefaultRetry, func() error {
-			live, err := targets[i].reread(ctx)
-			if err != nil {
-				return err
-			}
-			return apply(targets[i], live)
-		})
-		if apierrors.IsNotFound(results[i]) {
-			results[i] = nil
+	kube.InParallel(len(targets), func(i int) {
+		if ctx.Err() != nil {
+			return
 		}
+		defer task.Step()
+		err := apply(targets[i], targets[i].saved)
+		if apierrors.IsConflict(err) {
+			err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+				live, err := targets[i].reread(ctx)
+				if err != nil {
+					return err
+				}
+				return apply(targets[i], live)
+			})
+		}
+		results[i] = kube.IgnoreNotFound(err)
 	})
 	return results
 }
 
 // reread returns the target's original as it is now, unless it is no longer what was saved.
-func (t target) reread(ctx context.Context) (*objects.Object, error) {
-	live, err := t.InOriginalVersion(t.saved).Get(ctx, t.saved.GetName(), metav1.GetOptions{})
-	if err == nil {
-		live, err = t.Original(ctx, live)
-	}
+func (t target) reread(ctx context.Context) (*objects.Packed, error) {
+	live, err := t.Read(ctx, t.ResourceOf(t.saved), t.saved.Namespace, t.saved.Name)
 	switch {
 	case err != nil:
 		return nil, err
-	case live.GetUID() != t.saved.GetUID():
+	case live.UID != t.saved.UID:
 		return nil, skip("it was replaced by a new object of the same name")
-	case !equality.Semantic.DeepEqual(authored(live), authored(t.saved)):
+	case !sameAuthored(live, t.saved):
 		return nil, errors.New("it changed after it was saved; run the command again")
 	}
 	return live, nil
 }
 
-// authored is the part of an object that its author wrote. Controllers keep changing the rest, and a
+// sameAuthored reports whether two objects agree in what their author wrote. Controllers keep changing the rest, and a
 // restore does not bring that back.
-func authored(object *objects.Object) map[string]any {
-	content := maps.Clone(object.Object)
-	content["metadata"] = []map[string]string{object.GetLabels(), object.GetAnnotations()}
-	delete(content, "status")
-	return content
+func sameAuthored(a, b *objects.Packed) bool {
+	both, err := objects.UnpackAll([]*objects.Packed{a, b})
+	if err != nil {
+		return false
+	}
+	for _, object := range both {
+		object.Object["metadata"] = []map[string]string{object.GetLabels(), object.GetAnnotations()}
+		delete(object.Object, "status")
+	}
+	return equality.Semantic.DeepEqual(both[0].Object, both[1].Object)
 }
 
 // deleteExactly deletes the object only if it is still as it was read.
-func (t target) deleteExactly(ctx context.Context, live *objects.Object) error {
+func (t target) deleteExactly(ctx context.Context, live *objects.Packed) error {
 	return t.InOriginalVersion(live).Delete(ctx, live.GetName(), exactly(live))
 }
 

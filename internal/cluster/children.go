@@ -29,13 +29,15 @@ type Child struct {
 // Roots are the objects whose children are wanted: the namespace of each, by its UID.
 type Roots map[types.UID]string
 
-// Children finds, live, what the roots own at any depth, sorted by kind and name. Only the plugin calls it.
-func (r Reader) Children(ctx context.Context, all []*model.CRD, roots Roots) ([]Child, []Gap) {
+// Children finds, live, what the roots own at any depth, sorted by kind and name. It does not search the CRDs that
+// skipped names. Only the plugin calls it.
+func (r Reader) Children(ctx context.Context, all []*model.CRD, roots Roots, skipped []string) ([]Child, []Gap) {
 	namespaces := sets.New[string]()
 	for _, namespace := range roots {
 		namespaces.Insert(namespace)
 	}
 	kinds, gaps := r.AllKinds(ctx, all)
+	kinds = slices.DeleteFunc(kinds, func(kind Kind) bool { return kind.CRD != nil && slices.Contains(skipped, kind.CRD.Name) })
 	if !namespaces.Has(metav1.NamespaceAll) {
 		// A namespaced object can own only what is in its namespace.
 		kinds = slices.DeleteFunc(kinds, func(kind Kind) bool { return !kind.Namespaced })

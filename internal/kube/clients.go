@@ -34,6 +34,7 @@ type Clients struct {
 	CRDs     apiextensions.CustomResourceDefinitionInterface
 	Dynamic  dynamic.Interface
 	Metadata metadata.Interface
+	json     rest.Interface
 }
 
 // Connect builds the clients. It sends no request.
@@ -49,6 +50,10 @@ func Connect(config *rest.Config) (*Clients, error) {
 	}
 	clients := &Clients{}
 	clients.Dynamic, err = dynamic.NewForConfigAndClient(config, pool)
+	if err != nil {
+		return nil, err
+	}
+	clients.json, err = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(config), pool)
 	if err != nil {
 		return nil, err
 	}

@@ -52,17 +52,22 @@ func (t meteredTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	return response, nil
 }
 
-// readPage reads the next page, and asks again for fewer objects while it weighs too much. It returns
-// the limit that suits objects like these.
-func (s Source[T]) readPage(ctx context.Context, options metav1.ListOptions) (page runtime.Object, nextLimit int64, err error) {
+// page is a part of a list, and the limit that suits objects like these.
+type page struct {
+	list      runtime.Object
+	nextLimit int64
+}
+
+// readPage reads the next page, and asks again for fewer objects while it weighs too much.
+func (s Source[T]) readPage(ctx context.Context, options metav1.ListOptions) (page, error) {
 	for {
 		m := &meter{limited: options.Limit > 1}
-		page, err = s.list(context.WithValue(ctx, meterKey{}, m), options)
+		list, err := s.list(context.WithValue(ctx, meterKey{}, m), options)
 		if errors.Is(err, errPageTooLarge) {
 			options.Limit = max(options.Limit/8, 1)
 			continue
 		}
 		fitting := options.Limit * (maxPageBytes * 3 / 4) / max(m.size, 1)
-		return page, min(max(fitting, 1), s.maxLimit), err
+		return page{list: list, nextLimit: min(max(fitting, 1), s.maxLimit)}, err
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +28,7 @@ type Source[T any] struct {
 	// options are those of the first page. Later ones hold up to maxLimit objects.
 	options  metav1.ListOptions
 	maxLimit int64
+	ahead    bool
 }
 
 // NewSource reads through a typed, dynamic or metadata client.
@@ -38,6 +40,11 @@ func NewSource[O metav1.Object, L runtime.Object, T any](c client[L], summarise 
 		options:   metav1.ListOptions{Limit: 500},
 		maxLimit:  500,
 	}
+}
+
+// NewListSource reads through a function. It cannot serve a cache.
+func NewListSource[O metav1.Object](list func(context.Context, metav1.ListOptions) (runtime.Object, error)) Source[O] {
+	return Source[O]{list: list, summarise: func(object metav1.Object) O { return object.(O) }}.Paged(500)
 }
 
 // Whole is the summary that keeps the object.
@@ -73,6 +80,12 @@ func (s Source[T]) FirstPage(size int64) Source[T] {
 	return s
 }
 
+// Ahead has each page read while the one before is visited.
+func (s Source[T]) Ahead() Source[T] {
+	s.ahead = true
+	return s
+}
+
 // List reads the collection live. On an error it also returns the pages that came before.
 func (s Source[T]) List(ctx context.Context) ([]T, error) {
 	var all []T
@@ -96,27 +109,41 @@ func never() bool { return false }
 
 // pages returns the metadata of the last page that it read.
 func (s Source[T]) pages(ctx context.Context, visit func(metav1.Object), enough func() bool) (metav1.ListMeta, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	options := s.options
-	for {
-		page, nextLimit, err := s.readPage(ctx, options)
+	for next := s.request(ctx, options); ; {
+		page, err := next()
 		if err != nil {
 			return metav1.ListMeta{}, err
 		}
+		list := page.list.(metav1.ListInterface)
+		options.Continue = list.GetContinue()
+		options.Limit = page.nextLimit
+		if options.Continue != "" {
+			next = s.request(ctx, options)
+		}
 		// With allocation, so that a kept item does not pin its whole page.
-		err = meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
+		err = meta.EachListItemWithAlloc(page.list, func(item runtime.Object) error {
 			visit(item.(metav1.Object))
 			return nil
 		})
 		if err != nil {
 			return metav1.ListMeta{}, err
 		}
-		list := page.(metav1.ListInterface)
-		if list.GetContinue() == "" || enough() {
-			return metav1.ListMeta{ResourceVersion: list.GetResourceVersion(), Continue: list.GetContinue()}, nil
+		if options.Continue == "" || enough() {
+			return metav1.ListMeta{ResourceVersion: list.GetResourceVersion(), Continue: options.Continue}, nil
 		}
-		options.Continue = list.GetContinue()
-		options.Limit = nextLimit
 	}
+}
+
+// request returns a function that gives a page. A source that reads ahead starts on it at once.
+func (s Source[T]) request(ctx context.Context, options metav1.ListOptions) func() (page, error) {
+	read := sync.OnceValues(func() (page, error) { return s.readPage(ctx, options) })
+	if s.ahead {
+		go func() { _, _ = read() }()
+	}
+	return read
 }
 
 // ListAll reads several sources live, as one collection.

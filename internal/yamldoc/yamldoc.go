@@ -2,11 +2,14 @@
 package yamldoc
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 	goyaml "go.yaml.in/yaml/v2"
@@ -25,33 +28,99 @@ type Document struct {
 var separator = regexp.MustCompile(`^(---|\.\.\.)([ \t]*\n|[ \t]|$)`)
 
 // Split returns the documents of data. An error names the line in the file.
-func Split(data []byte) ([]Document, error) {
-	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	var documents []Document
-	start := 0
-	startLine := 1
-	offset := 0
-	line := 0
-	flush := func(end int) error {
-		found, err := parse(data[start:end], startLine)
-		documents = append(documents, found...)
-		return err
-	}
-	for current := range bytes.Lines(data) {
-		line++
-		if mark := separator.Find(current); mark != nil {
-			if err := flush(offset); err != nil {
-				return nil, err
-			}
-			start = offset + len(mark)
-			startLine = line + bytes.Count(mark, []byte("\n"))
-		}
-		offset += len(current)
-	}
-	if err := flush(len(data)); err != nil {
+func Split(data []byte) (documents []Document, err error) {
+	splitter := Splitter{Visit: func(document Document) error {
+		documents = append(documents, Document{JSON: bytes.Clone(document.JSON), Line: document.Line})
+		return nil
+	}}
+	if err := splitter.Split(bytes.NewReader(data)); err != nil {
 		return nil, err
 	}
 	return documents, nil
+}
+
+// Splitter holds one document in memory at a time.
+type Splitter struct {
+	// Visit sees each document, whose JSON it must not keep. VisitLine, if set, first sees each line.
+	Visit     func(Document) error
+	VisitLine func([]byte) error
+	// Lines counts those that were read.
+	Lines int
+}
+
+// Split reads UTF-8 text to its end, or to the first error.
+func (s *Splitter) Split(r io.Reader) error {
+	var text []byte
+	startLine := 1
+	lines := bufio.NewScanner(r)
+	lines.Buffer(make([]byte, 64<<10), math.MaxInt)
+	lines.Split(scanLine)
+	for lines.Scan() {
+		s.Lines++
+		start := len(text)
+		text = appendLine(text, lines.Bytes())
+		line := text[start:]
+		if s.VisitLine != nil {
+			if err := s.VisitLine(line); err != nil {
+				return err
+			}
+		}
+		mark := separatorOf(line)
+		// After a failed read the scanner still gives the part of a line that came before it.
+		if mark == nil || lines.Err() != nil {
+			continue
+		}
+		if err := s.flush(text[:start], startLine); err != nil {
+			return err
+		}
+		startLine = s.Lines + bytes.Count(mark, []byte("\n"))
+		text = append(text[:0], line[len(mark):]...)
+	}
+	if err := lines.Err(); err != nil {
+		return explain(err, startLine+bytes.Count(text, []byte("\n")))
+	}
+	return s.flush(text, startLine)
+}
+
+func (s *Splitter) flush(text []byte, line int) error {
+	documents, err := parse(text, line)
+	for _, document := range documents {
+		if err == nil {
+			err = s.Visit(document)
+		}
+	}
+	return err
+}
+
+func separatorOf(line []byte) []byte {
+	if line[0] != '-' && line[0] != '.' {
+		return nil
+	}
+	return separator.Find(line)
+}
+
+// scanLine ends a line at LF, CRLF or CR, as YAML does, and keeps that ending.
+func scanLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	end := slices.IndexFunc(data, func(b byte) bool { return b == '\n' || b == '\r' })
+	switch {
+	case end < 0 && atEOF && len(data) > 0:
+		return len(data), data, nil
+	case end < 0 || data[end] == '\r' && end+1 == len(data) && !atEOF:
+		return 0, nil, nil
+	case bytes.HasPrefix(data[end:], []byte("\r\n")):
+		end++
+	}
+	return end + 1, data[:end+1], nil
+}
+
+// appendLine turns the line's ending into LF.
+func appendLine(text, line []byte) []byte {
+	content := bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
+	text = append(text, content...)
+	if len(content) < len(line) {
+		text = append(text, '\n')
+	}
+	return text
 }
 
 // parse reads what stands between two separators.

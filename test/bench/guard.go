@@ -2,6 +2,8 @@ package main
 
 import (
 	"crypto/rand"
+	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
@@ -14,6 +16,7 @@ func guard(c *harness.Cluster) {
 	lifeguard := c.InstallChart("releases: [{namespace: alone, name: alone, ignore: true}]", nil)
 	lifeguard.StartReplica(lifeguard.Port)
 	bundle(c)
+	erasure(c)
 	for _, helm := range []harness.Helm{harness.Helm3, harness.Helm4} {
 		guarded := standin.NewPolicyController(c.Using(helm), "guarded", "guarded", policyGroup)
 		allowed := func(p *standin.PolicyController) func() time.Duration {
@@ -58,6 +61,23 @@ func guard(c *harness.Cluster) {
 		c.Kubectl("delete", guarded.CRD, "signed").OK()
 		guarded.Helm("uninstall", "--wait").OK()
 	}
+}
+
+// erasure times the deletion of a CRD, which is answered once its objects are saved.
+func erasure(c *harness.Cluster) {
+	const count = 10_000
+	round := 0
+	took := interleaved(3, func() time.Duration {
+		round++
+		name := fmt.Sprintf("erased%d", round)
+		crd := "widgets." + name + ".example"
+		c.Apply(harness.SchemalessCRD(name+".example", "widgets", "Widget"))
+		fillWidgets(c, name, count)
+		c.Kubectl("annotate", "crd", crd, "crd-lifeguard.io/allow-delete=erase").OK()
+		defer c.AwaitGone("crd", crd)
+		return timed(func() { c.Kubectl("delete", "crd", crd, "--wait=false").OK(strconv.Itoa(count)) })
+	})[0]
+	report("an erasure of %d objects of 1 kB is saved and allowed at the first try, in %v", count, short(took))
 }
 
 // bundle times the plugin and kubectl on an operator from plain manifests.

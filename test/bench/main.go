@@ -15,7 +15,7 @@ var sections = []struct {
 	name string
 	run  func(*harness.Cluster)
 }{
-	{"conversion", conversion}, {"guard", guard}, {"plugin", plugin}, {"scale", scale}, {"soak", soak},
+	{"conversion", conversion}, {"guard", guard}, {"plugin", plugin}, {"large", large}, {"scale", scale}, {"soak", soak},
 }
 
 // sectionVariable is set for the copy of this program that runs one section.
@@ -38,7 +38,7 @@ func main() {
 			chosen++
 		}
 	}
-	harness.Check(session, harness.Unless(chosen >= max(1, len(os.Args)-1), "the sections are conversion, guard, plugin, scale and soak"))
+	harness.Check(session, harness.Unless(chosen >= max(1, len(os.Args)-1), "the sections are conversion, guard, plugin, large, scale and soak"))
 	session.Exit(0)
 }
 

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
@@ -31,10 +32,43 @@ func interleaved(rounds int, contenders ...func() time.Duration) []time.Duration
 	}
 	medians := make([]time.Duration, len(contenders))
 	for i, all := range samples {
-		slices.Sort(all)
-		medians[i] = all[len(all)/2]
+		medians[i] = median(all)
 	}
 	return medians
+}
+
+func median(samples []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(samples))[len(samples)/2]
+}
+
+// command is a contender that keeps its times, and the peak memory of its program.
+type command struct {
+	run     func() harness.Result
+	times   []time.Duration
+	peakMiB int64
+}
+
+func (c *command) time() time.Duration {
+	var result harness.Result
+	took := timed(func() { result = c.run() })
+	c.times = append(c.times, took)
+	c.peakMiB = max(c.peakMiB, result.Usage.(*syscall.Rusage).Maxrss>>10)
+	return took
+}
+
+func (c *command) String() string {
+	return fmt.Sprintf("%v, %d MiB", short(median(c.times)), c.peakMiB)
+}
+
+// once runs a command that has no baseline.
+func once(what string, run func() harness.Result) {
+	c := &command{run: run}
+	c.time()
+	report("%s: %v", what, c)
+}
+
+func compare(what string, plugin, kubectl *command) {
+	report("%s: %v, against %v (%.1fx)", what, plugin, kubectl, float64(median(kubectl.times))/float64(median(plugin.times)))
 }
 
 // short keeps three or four digits.

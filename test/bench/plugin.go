@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"syscall"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,48 +31,113 @@ func fill(c *harness.Cluster, group, plural, kind string, count int, complete fu
 	})
 }
 
+// allDone ends the tally of a command that did all it should.
+const allDone = " %d, skipped 0, failed 0"
+
+// plugin times each command beside the kubectl commands that it replaces.
 func plugin(c *harness.Cluster) {
+	harness.Program(c, "kubectl-lifeguard")
 	c.Apply(harness.SchemalessCRD("wgpolicyk8s.io", "policyreports", "PolicyReport"))
+	installCRDs(c, "small", harness.SchemalessCRD("small.example", "widgets", "Widget"))
+	fillWidgets(c, "small", 10)
+	surveys(c, "2 CRDs")
+	for _, count := range []int{1000, 10_000} {
+		name := fmt.Sprintf("size%d", count)
+		installCRDs(c, name, harness.SchemalessCRD(name+".example", "widgets", "Widget"))
+		saveAndRemove(c.In(harness.TempDir(c)), name, count)
+		rescueAndPrune(c.In(harness.TempDir(c)), name, count)
+	}
+	var crds []string
+	for i := range 96 {
+		crds = append(crds, harness.SchemalessCRD(fmt.Sprintf("group%d.example", i/4), fmt.Sprintf("things%d", i), fmt.Sprintf("Thing%d", i)))
+	}
+	c.Apply(strings.Join(crds, "\n---\n"))
+	c.Kubectl("wait", "crd", "--all", "--for=condition=Established").OK()
+	surveys(c, "100 CRDs")
+}
+
+// fillWidgets makes objects of about 1 kB, with a finalizer if one is given.
+func fillWidgets(c *harness.Cluster, name string, count int, finalizers ...string) {
 	spec := policy("", 0, 1000)["spec"]
+	fill(c, name+".example", "widgets", "Widget", count, func(object *objects.Object) {
+		object.Object["spec"] = spec
+		object.SetFinalizers(finalizers)
+	})
+}
+
+func shell(c *harness.Cluster, script string) *command {
+	return &command{run: func() harness.Result { return harness.Run(c, c.Command("bash", "-eo", "pipefail", "-c", script)).OK() }}
+}
+
+func ours(c *harness.Cluster, says string, args ...string) *command {
+	return &command{run: func() harness.Result { return c.Plugin(args...).OK(says) }}
+}
+
+// surveys times the commands that look at a whole cluster, in which nothing is stuck.
+func surveys(c *harness.Cluster, size string) {
+	doctor := ours(c, "Healthy", "doctor")
+	byHand := shell(c, "kubectl api-resources --verbs=list -o name | xargs -n 1 kubectl get -A >/dev/null")
+	status := &command{run: func() harness.Result { return c.Plugin("status").Fails("widgets.small.example") }}
+	check := &command{run: func() harness.Result { return c.Plugin("check").Fails("default/small") }}
+	rescue := ours(c, "nothing to rescue", "rescue", "--all")
+	interleaved(3, doctor.time, byHand.time, status.time, check.time, rescue.time)
+	compare("doctor with "+size, doctor, byHand)
+	report("there, status: %v; check: %v; rescue --all: %v", status, check, rescue)
+}
+
+func saveAndRemove(c *harness.Cluster, name string, count int) {
+	resource := "widgets." + name + ".example"
+	fillWidgets(c, name, count)
+	backup := ours(c, fmt.Sprintf(" %d objects in", count), "backup", name)
+	get := shell(c, "kubectl get "+resource+" -o json | gzip >all.json.gz")
+	interleaved(5, backup.time, get.time)
+	compare(fmt.Sprintf("backup of %d", count), backup, get)
+
+	// Both read one file: a backup without its CRD, and so without its header.
+	shell(c, "awk '/^---$/ { n++ } n > 1' $(ls lifeguard-backup-* | head -1) >objects.yaml").time()
+	drain := ours(c, fmt.Sprintf(allDone, count), "drain", name, "--yes")
+	restore := ours(c, fmt.Sprintf(allDone, count), "restore", "-f", "objects.yaml", "--yes")
+	remove := shell(c, "kubectl delete "+resource+" --all --wait=false >/dev/null")
+	create := shell(c, "kubectl create -f objects.yaml >/dev/null")
+	interleaved(3, func() time.Duration { return drain.time() + restore.time() }, func() time.Duration { return remove.time() + create.time() })
+	compare(fmt.Sprintf("drain of %d", count), drain, remove)
+	compare(fmt.Sprintf("restore of %d", count), restore, create)
+	drain.time()
+}
+
+func rescueAndPrune(c *harness.Cluster, name string, count int) {
+	resource := "widgets." + name + ".example"
+	fillWidgets(c, name, count, name+".example/clean-up")
+	harness.Check(c, c.Clients.Dynamic.Resource(c.CRD(resource).Readable()).Namespace("default").
+		DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	once(fmt.Sprintf("rescue of %d", count), ours(c, fmt.Sprintf(allDone, count), "rescue", resource, "--yes").run)
+
 	result := func(age time.Duration) any {
 		return map[string]any{"properties": map[string]any{"process": "background scan"}, "timestamp": map[string]any{"seconds": time.Now().Add(-age).Unix()}}
 	}
-	const all = " %d, skipped 0, failed 0"
+	fill(c, "wgpolicyk8s.io", "policyreports", "PolicyReport", count, func(object *objects.Object) {
+		object.SetLabels(map[string]string{"app.kubernetes.io/managed-by": "kyverno"})
+		object.Object["results"] = []any{result(0), result(0), result(0), result(72 * time.Hour)}
+	})
+	once(fmt.Sprintf("prune-reports of %d", count), ours(c, fmt.Sprintf(allDone, count), "prune-reports", "--older-than=24h", "--yes").run)
+}
+
+// large takes many objects through each command once, for the plugin's memory.
+func large(c *harness.Cluster) {
 	harness.Program(c, "kubectl-lifeguard")
-	fmt.Println("| objects | backup | drain | restore | rescue | prune-reports |\n|---|---|---|---|---|---|")
-	for _, count := range []int{1000, 10_000} {
-		dir := harness.TempDir(c)
-		name := fmt.Sprintf("size%d", count)
-		measure := func(says string, args ...string) {
-			var run harness.Result
-			took := timed(func() { run = c.In(dir).Plugin(args...).OK(fmt.Sprintf(says, count)) })
-			fmt.Printf(" %v, %d MiB |", short(took), run.Usage.(*syscall.Rusage).Maxrss>>10)
-		}
-		fmt.Printf("| %d |", count)
-		installCRDs(c, name, harness.SchemalessCRD(name+".example", "widgets", "Widget"))
-		fill(c, name+".example", "widgets", "Widget", count, func(object *objects.Object) { object.Object["spec"] = spec })
-		measure(" %d objects in", "backup", name)
-		measure(all, "drain", name, "--yes")
-		backups, err := filepath.Glob(filepath.Join(dir, "lifeguard-drain-*"))
-		harness.Check(c, err)
-		// The CRD is in the backup, and exists.
-		measure(" %d, skipped 1, failed 0", "restore", "-f", backups[0], "--yes")
-
-		stuck := "stuck." + name + ".example"
-		c.Apply(harness.SchemalessCRD(stuck, "widgets", "Widget"))
-		fill(c, stuck, "widgets", "Widget", count, func(object *objects.Object) {
-			object.Object["spec"] = spec
-			object.SetFinalizers([]string{stuck + "/clean-up"})
-		})
-		harness.Check(c, c.Clients.Dynamic.Resource(c.CRD("widgets."+stuck).Readable()).Namespace("default").
-			DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-		measure(all, "rescue", "widgets."+stuck, "--yes")
-
-		fill(c, "wgpolicyk8s.io", "policyreports", "PolicyReport", count, func(object *objects.Object) {
-			object.SetLabels(map[string]string{"app.kubernetes.io/managed-by": "kyverno"})
-			object.Object["results"] = []any{result(0), result(0), result(0), result(72 * time.Hour)}
-		})
-		measure(all, "prune-reports", "--older-than=24h", "--yes")
-		fmt.Println()
-	}
+	dir := harness.TempDir(c)
+	c = c.In(dir)
+	installCRDs(c, "large", harness.SchemalessCRD("large.example", "widgets", "Widget"))
+	fillWidgets(c, "large", manyObjects, "large.example/clean-up")
+	once("backup", ours(c, fmt.Sprintf(" %d objects in", manyObjects), "backup", "large").run)
+	once("check", func() harness.Result { return c.Plugin("check", "large").Fails("would be erased") })
+	// No operator runs, so the objects stay for the rescue.
+	once("drain", func() harness.Result {
+		return c.Plugin("drain", "large", "--yes", "--timeout=0s").Fails(fmt.Sprintf("Deleted %d,", manyObjects))
+	})
+	once("doctor", func() harness.Result { return c.Plugin("doctor").Fails("is gone") })
+	once("rescue", ours(c, fmt.Sprintf(allDone, manyObjects), "rescue", "widgets.large.example", "--yes").run)
+	backups, err := filepath.Glob(filepath.Join(dir, "lifeguard-backup-*"))
+	harness.Check(c, err)
+	once("restore", ours(c, fmt.Sprintf("Created %d,", manyObjects), "restore", "-f", backups[0], "--yes").run)
 }

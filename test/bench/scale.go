@@ -36,8 +36,10 @@ func scale(c *harness.Cluster) {
 		short(started), mebibytes(c, lifeguard.PID(), resident), mebibytes(c, lifeguard.PID(), peak))
 	m := interleaved(3,
 		func() time.Duration { return timed(func() { c.Plugin("doctor").OK("Healthy") }) },
-		func() time.Duration { return timed(func() { c.Plugin("check").Fails("default/few") }) })
-	report("doctor: %v; check of every release: %v", short(m[0]), short(m[1]))
+		func() time.Duration { return timed(func() { c.Plugin("check").Fails("default/few") }) },
+		func() time.Duration { return timed(func() { c.Plugin("status").OK("widgets.few.example") }) },
+		func() time.Duration { return timed(func() { c.Plugin("rescue", "--all").OK("nothing to rescue") }) })
+	report("doctor: %v; check of every release: %v; status: %v; rescue --all: %v", short(m[0]), short(m[1]), short(m[2]), short(m[3]))
 
 	// A dry run of Helm's write gets the whole verdict, and places no hold.
 	verdict := func(name string, allowed bool) func() time.Duration {

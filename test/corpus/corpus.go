@@ -48,7 +48,7 @@ func load(t harness.T, dir string) (entries []Entry) {
 		}
 		samples, err := os.ReadFile(strings.TrimSuffix(path, ".yaml") + ".samples.yaml")
 		if err == nil {
-			entry.Samples, err = manifests.Read(bytes.NewReader(samples))
+			entry.Samples, err = objectsOf(samples)
 		}
 		entries = append(entries, entry)
 		if os.IsNotExist(err) {
@@ -58,4 +58,12 @@ func load(t harness.T, dir string) (entries []Entry) {
 	}))
 	harness.Check(t, harness.Unless(len(entries) > 0, "there are no CRDs in %s", dir))
 	return entries
+}
+
+func objectsOf(file []byte) ([]*objects.Object, error) {
+	all, err := manifests.Read(bytes.NewReader(file))
+	if err != nil {
+		return nil, err
+	}
+	return objects.UnpackAll(all)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/view"
@@ -77,9 +78,12 @@ func (s *subject) fill() {
 // content is what a stored object means: its original if it is a view, without its metadata.
 func content(t *testing.T, stored map[string]any) map[string]any {
 	t.Helper()
-	original, _, err := objects.Unview(&objects.Object{Object: stored}, (*view.Object).Origin)
+	packed, err := objects.Pack(&objects.Object{Object: stored})
 	harness.Check(t, err)
-	meant := maps.Clone(original.Object)
+	original, _, err := objects.Unview(packed, (*view.Object).Origin)
+	harness.Check(t, err)
+	var meant map[string]any
+	harness.Check(t, utiljson.Unmarshal(original.JSON(), &meant))
 	delete(meant, "metadata")
 	return meant
 }

@@ -36,10 +36,17 @@ func backedUp(t *testing.T, dir, label string) map[string]*objects.Object {
 	all, err := manifests.Read(strings.NewReader(string(data)))
 	harness.Check(t, err)
 	byName := map[string]*objects.Object{}
-	for _, object := range all {
+	for _, object := range unpacked(t, all) {
 		byName[object.GetName()] = object
 	}
 	return byName
+}
+
+func unpacked(t *testing.T, packed []*objects.Packed) []*objects.Object {
+	t.Helper()
+	all, err := objects.UnpackAll(packed)
+	harness.Check(t, err)
+	return all
 }
 
 func specs(stored map[string]map[string]any) map[string]any {
@@ -100,7 +107,7 @@ func TestDrainGoesOnPastAFailureAndSparesWhatChanged(t *testing.T) {
 	s.install([]string{s.crd()}, s.widget("fails", ""), s.widget("changes", ""), s.widget("goes", ""))
 	proxied, proxy := viaProxy(c)
 	lift := proxy.Inject(t, harness.On(http.MethodDelete, "/fails", harness.Status(http.StatusInternalServerError)))
-	proxy.Inject(t, harness.On(http.MethodGet, "/changes", func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+	proxy.Inject(t, harness.On(http.MethodDelete, "/changes", func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		c.Kubectl("patch", "widgets."+s.group, "changes", "-n", s.name, "--type=merge", "-p", `{"spec":{"size":1}}`)
 		forward.ServeHTTP(w, r)
 	}))

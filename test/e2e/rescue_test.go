@@ -24,7 +24,7 @@ func savedByServer(t *testing.T, c *harness.Cluster, crd string) map[string]*obj
 	for _, entry := range slices.DeleteFunc(entries, func(entry backup.Entry) bool { return !slices.Contains(entry.CRDs, crd) }) {
 		all, err := manifests.ReadSnapshot(t.Context(), store, entry.Name)
 		harness.Check(t, err)
-		for _, object := range all {
+		for _, object := range unpacked(t, all) {
 			if strings.HasSuffix(crd, "."+object.GroupVersionKind().Group) {
 				saved[object.GetName()] = object
 			}

@@ -43,7 +43,7 @@ func (s *clusterState) readWaitsFor(ctx context.Context, reader cluster.Reader, 
 		return
 	}
 	// The scan of every kind has reported the same gaps.
-	children, _ := reader.Children(ctx, crds, roots)
+	children, _ := reader.Children(ctx, crds, roots, nil)
 	for _, b := range collected {
 		b.addChildren(children)
 	}

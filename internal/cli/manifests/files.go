@@ -29,7 +29,7 @@ type Files struct {
 }
 
 // Read returns the objects of one argument.
-func (f Files) Read(ctx context.Context, name string) ([]*objects.Object, error) {
+func (f Files) Read(ctx context.Context, name string) ([]*objects.Packed, error) {
 	switch {
 	case name == Stdin:
 		return readStream("standard input", f.Stdin)
@@ -43,7 +43,7 @@ func (f Files) Read(ctx context.Context, name string) ([]*objects.Object, error)
 			return nil, err
 		}
 	}
-	var all []*objects.Object
+	var all []*objects.Packed
 	for _, path := range paths {
 		files, err := resource.ExpandPathsToFileVisitors(nil, path, f.Recursive, resource.FileExtensions, nil)
 		if err != nil {
@@ -60,7 +60,7 @@ func (f Files) Read(ctx context.Context, name string) ([]*objects.Object, error)
 	return all, nil
 }
 
-func readFile(path string) ([]*objects.Object, error) {
+func readFile(path string) ([]*objects.Packed, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func readFile(path string) ([]*objects.Object, error) {
 	return readStream(path, file)
 }
 
-func readURL(ctx context.Context, url string) ([]*objects.Object, error) {
+func readURL(ctx context.Context, url string) ([]*objects.Packed, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return nil, err
@@ -85,16 +85,18 @@ func readURL(ctx context.Context, url string) ([]*objects.Object, error) {
 	return readStream(request.URL.Redacted(), response.Body)
 }
 
-func readStream(name string, r io.Reader) ([]*objects.Object, error) {
+func readStream(name string, r io.Reader) ([]*objects.Packed, error) {
 	size, known := sizeOf(r)
-	limit := int64(maxStream)
-	if known {
-		limit = maxFile
+	var all []*objects.Packed
+	var err error
+	switch {
+	case size > maxFile:
+		err = fmt.Errorf("%w of %d MiB", yamldoc.ErrTooLarge, maxFile>>20)
+	case known:
+		all, err = read(yamldoc.Text(r))
+	default:
+		all, err = readWhole(r, maxStream)
 	}
-	if size > limit {
-		return nil, fmt.Errorf("%s: %w of %d MiB", name, yamldoc.ErrTooLarge, limit>>20)
-	}
-	all, err := read(r, limit)
 	switch {
 	case errors.Is(err, yamldoc.ErrTooLarge) && !known:
 		return nil, fmt.Errorf("%s: %w; a regular file may have %d MiB", name, err, maxFile>>20)

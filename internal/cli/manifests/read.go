@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/backup"
@@ -25,12 +26,21 @@ import (
 const maxFile = 1 << 30
 
 // Read returns every object of a file, or an error that says where it is damaged.
-func Read(r io.Reader) ([]*objects.Object, error) { return read(r, maxFile) }
+func Read(r io.Reader) ([]*objects.Packed, error) { return readWhole(r, maxFile) }
+
+// readWhole is for input of unknown size, which is refused before any is parsed if there is too much.
+func readWhole(r io.Reader, limit int64) ([]*objects.Packed, error) {
+	data, err := yamldoc.Read(r, limit)
+	if err != nil {
+		return nil, err
+	}
+	return read(bytes.NewReader(data))
+}
 
 // ReadSnapshot returns the objects of a snapshot that the server has stored. An object that changed during
 // its removal is in there twice, and the later copy counts.
-func ReadSnapshot(ctx context.Context, store backup.Store, name string) ([]*objects.Object, error) {
-	var all []*objects.Object
+func ReadSnapshot(ctx context.Context, store backup.Store, name string) ([]*objects.Packed, error) {
+	var all []*objects.Packed
 	index := map[model.ObjectRef]int{}
 	err := store.Each(ctx, name, func(part io.Reader) error {
 		found, err := Read(part)
@@ -51,43 +61,47 @@ func ReadSnapshot(ctx context.Context, store backup.Store, name string) ([]*obje
 	return all, nil
 }
 
-func read(r io.Reader, limit int64) ([]*objects.Object, error) {
-	data, err := yamldoc.Read(r, limit)
-	if err != nil {
-		return nil, err
+// read splits the documents itself, because kubectl's decoder drops what follows the first of two that lack a separator.
+func read(text io.Reader) (all []*objects.Packed, err error) {
+	var shelf objects.Shelf
+	promised, hasHeader := 0, false
+	splitter := yamldoc.Splitter{
+		VisitLine: func(line []byte) error {
+			count, isHeader, err := backup.Promised(line)
+			promised += count
+			hasHeader = hasHeader || isHeader
+			return err
+		},
+		Visit: func(document yamldoc.Document) error {
+			found, err := decode(document.JSON)
+			if err != nil {
+				return fmt.Errorf("the document that starts at line %d %w", document.Line, err)
+			}
+			for _, object := range found {
+				all = append(all, shelf.Add(object))
+			}
+			return nil
+		},
 	}
-	promised, hasHeader, err := backup.Promised(data)
-	if err != nil {
+	if err := splitter.Split(text); err != nil {
 		return nil, err
-	}
-	// The documents are split here, because kubectl's decoder drops what follows the first of two
-	// that lack a separator.
-	documents, err := yamldoc.Split(data)
-	if err != nil {
-		return nil, err
-	}
-	var all []*objects.Object
-	for _, document := range documents {
-		found, err := decode(document.JSON)
-		if err != nil {
-			return nil, fmt.Errorf("the document that starts at line %d %w", document.Line, err)
-		}
-		all = append(all, found...)
 	}
 	if hasHeader && promised != len(all) {
 		return nil, fmt.Errorf("its header promises %d objects, but it ends at line %d with %d; if you edited it, remove the header",
-			promised, bytes.Count(data, []byte("\n")), len(all))
+			promised, splitter.Lines, len(all))
 	}
 	return all, nil
 }
 
 // decode returns the object of a document, or the items of a List.
-func decode(document []byte) ([]*objects.Object, error) {
-	if bytes.Contains(document, []byte(`"items"`)) {
-		// kubectl would take a custom resource with a field of that name for a List.
-		if object := (&objects.Object{}); object.UnmarshalJSON(document) == nil && object.GetName() != "" {
-			return []*objects.Object{object}, validate(object)
+func decode(document []byte) ([]*objects.Packed, error) {
+	// One that has a name is no List, although kubectl would take a custom resource with a field "items" for one.
+	if object := (&objects.Object{}); utiljson.Unmarshal(document, &object.Object) == nil && object.GetName() != "" && object.GetKind() != "" {
+		if err := validate(object); err != nil {
+			return nil, err
 		}
+		packed, err := objects.Parse(document)
+		return []*objects.Packed{packed}, err
 	}
 	infos, err := resource.NewLocalBuilder().Unstructured().Stream(bytes.NewReader(document), "it").Flatten().Do().Infos()
 	if err != nil {
@@ -95,10 +109,13 @@ func decode(document []byte) ([]*objects.Object, error) {
 		cause, _, _ := strings.Cut(err.Error(), " in '")
 		return nil, fmt.Errorf("is not an object with apiVersion, kind and metadata: %s", text.Clip(cause, 300))
 	}
-	all := make([]*objects.Object, len(infos))
+	all := make([]*objects.Packed, len(infos))
 	for i, info := range infos {
-		all[i] = info.Object.(*objects.Object)
-		if err := validate(all[i]); err != nil {
+		object := info.Object.(*objects.Object)
+		if err := validate(object); err != nil {
+			return nil, err
+		}
+		if all[i], err = objects.Pack(object); err != nil {
 			return nil, err
 		}
 	}

@@ -1,9 +1,11 @@
 package manifests
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/backup"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/yamldoc"
 )
 
 // Snapshots are kept, so this text must stay readable for good.
@@ -40,9 +43,13 @@ func saved() *objects.Object {
 func written(t *testing.T, object *objects.Object) string {
 	t.Helper()
 	t.Chdir(t.TempDir())
+	packed, err := objects.Pack(object)
+	if err != nil {
+		t.Fatal(err)
+	}
 	file, err := backup.Create("test")
 	if err == nil {
-		err = file.Close(file.Add(object))
+		err = file.Close(file.Add(packed))
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -53,6 +60,20 @@ func written(t *testing.T, object *objects.Object) string {
 	}
 	header, rest, _ := strings.Cut(string(data), "\n")
 	return strings.TrimRight(header, " ") + "\n" + rest
+}
+
+// readBothWays reads a text as a pipe, and a byte at a time as a file. The two must agree.
+func readBothWays(t *testing.T, text string) ([]*objects.Object, error) {
+	t.Helper()
+	piped, pipeErr := Read(strings.NewReader(text))
+	all, err := read(iotest.OneByteReader(yamldoc.Text(strings.NewReader(text))))
+	if len(piped) != len(all) || fmt.Sprint(pipeErr) != fmt.Sprint(err) {
+		t.Errorf("a pipe gives %d objects and %v, and a file %d and %v", len(piped), pipeErr, len(all), err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return objects.UnpackAll(all)
 }
 
 func TestTheFormat(t *testing.T) {
@@ -70,16 +91,16 @@ func utf16(s string) string {
 
 func TestASnapshotKeepsWhatYAMLAndKubectlWouldMisread(t *testing.T) {
 	object := saved()
-	object.Object["items"] = []any{"a\u007f\u0085\ufeffb"}
+	object.Object["items"] = []any{"a\u007f\u0085\ufeff \u2028 b"}
 	file := written(t, object)
 	var asYAML struct{ Items []string }
-	if err := yaml.Unmarshal([]byte(file), &asYAML); err != nil || asYAML.Items[0] != "a\u007f\u0085\ufeffb" {
+	if err := yaml.Unmarshal([]byte(file), &asYAML); err != nil || asYAML.Items[0] != "a\u007f\u0085\ufeff \u2028 b" {
 		t.Errorf("as YAML: %v, %q", err, asYAML.Items)
 	}
 	// Release 0.1.0 wrote these characters as they are.
 	released := strings.NewReplacer(`\u007f`, "\u007f", `\u0085`, "\u0085", `\ufeff`, "\ufeff").Replace(file)
 	for _, text := range []string{file, released} {
-		got, err := Read(strings.NewReader(text))
+		got, err := readBothWays(t, text)
 		if diff := cmp.Diff([]*objects.Object{object}, got); err != nil || diff != "" {
 			t.Errorf("%v\n%s", err, diff)
 		}
@@ -100,7 +121,7 @@ func TestEveryObjectOfAFileIsRead(t *testing.T) {
 		"a List in YAML":            "apiVersion: v1\nkind: List\nitems:\n- " + inJSON + "- " + inJSON + "- " + inJSON,
 		"a typed list, as from API": `{"apiVersion":"g/v1","kind":"KList","items":[{"metadata":{"name":"a"}},{"metadata":{"name":"b"}},` + inJSON + `]}`,
 	} {
-		if got, err := Read(strings.NewReader(file)); err != nil || len(got) != 3 {
+		if got, err := readBothWays(t, file); err != nil || len(got) != 3 {
 			t.Errorf("%s: got %d objects and %v", name, len(got), err)
 		}
 	}
@@ -118,7 +139,7 @@ func TestAFileAsUsersSaveIt(t *testing.T) {
 		"a List":                            `{"apiVersion":"v1","kind":"List","items":[` + strings.SplitN(formatOne, "\n", 3)[2] + `]}`,
 		"no header":                         strings.SplitN(formatOne, "\n", 3)[2],
 	} {
-		got, err := Read(strings.NewReader(file))
+		got, err := readBothWays(t, file)
 		if diff := cmp.Diff([]*objects.Object{saved()}, got); err != nil || diff != "" {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
@@ -134,13 +155,14 @@ func TestDamageIsPlaced(t *testing.T) {
 		"line 3: more follows its end":                      "\n---\n" + inJSON + inJSON + inJSON[:20],
 		`key "kind" already set`:                            inYAML + inYAML,
 		"line 3 is not UTF-8":                               strings.Replace(inYAML, "y1", "Andr\xe9", 1),
+		"line 2 is not UTF-8":                               "\uFEFF# saved\n# Andr\xe9\n",
 		"line 2 is not an object":                           inJSON + `{"data":"hunter2"}`,
-		"labels of type string":                             strings.Replace(inYAML, "y1", "y1, labels: {version: 2}", 1),
+		`"version" among the labels`:                        strings.Replace(inYAML, "y1", "y1, labels: {version: 2}", 1),
 		`"paused" among the annotations`:                    "apiVersion: v1\nkind: List\nitems: [{apiVersion: g/v1, kind: K, metadata: {name: a, annotations: {paused: true}}}]",
 		`unknown field "lables"`:                            strings.Replace(inYAML, "y1", "y1, lables: {}", 1),
 		"format 2 is not known":                             strings.Replace(formatOne, "format 1", "format 2", 1),
 	} {
-		if _, err := Read(strings.NewReader(file)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := readBothWays(t, file); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
