@@ -4,7 +4,7 @@ ARG VERSION=dev
 WORKDIR /src
 COPY . .
 RUN CGO_ENABLED=0 go build -trimpath -buildvcs=false \
-    -ldflags "-s -w -X github.com/crd-lifeguard/crd-lifeguard/internal/version.Version=${VERSION}" \
+    -ldflags "-s -w -X github.com/crd-lifeguard/crd-lifeguard/internal/version.linked=${VERSION}" \
     -o /out/ ./cmd/...
 
 FROM scratch

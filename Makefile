@@ -9,13 +9,13 @@ export CGO_ENABLED ?= 0
 export GOFLAGS += -trimpath
 export VERSION
 
-.PHONY: help build demo test lint test-corpus test-large test-race test-platforms test-node test-gitops bench fuzz deploy deploy-kind dist
+.PHONY: help build demo test lint test-corpus test-large test-race test-platforms test-node test-gitops bench fuzz image deploy deploy-kind dist release
 
 help: ## Print this help
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build the server and the plugin into bin/
-	go build -ldflags '-X $(shell go list -m)/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
+	go build -ldflags '-X $(shell go list -m)/internal/version.linked=$(VERSION)' -o bin/ ./cmd/...
 
 demo: ## Show the bug and its cure on a throwaway cluster
 	@echo 'Compiling the demo; the first time this takes a few minutes'
@@ -53,10 +53,14 @@ test-gitops: ## Test beside the real controllers of Argo CD and Flux, and under 
 bench: ## Measure lifeguard beside the real policy-controller (Linux)
 	go run ./test/bench $(BENCH)
 
-fuzz: ## Fuzz the three readers of untrusted input, for FUZZTIME each
+fuzz: ## Fuzz the readers of untrusted input, for FUZZTIME each
 	go test -run='^$$' -fuzz=FuzzReview -fuzztime=$(FUZZTIME) -fuzzminimizetime=50x ./conversion
 	go test -run='^$$' -fuzz=FuzzAnnotation -fuzztime=$(FUZZTIME) -fuzzminimizetime=50x ./conversion/view
+	go test -run='^$$' -fuzz=FuzzMembers -fuzztime=$(FUZZTIME) -fuzzminimizetime=50x ./conversion/rawjson
 	go test -run='^$$' -fuzz=FuzzRecord -fuzztime=$(FUZZTIME) -fuzzminimizetime=50x ./internal/owner/helm
+
+image: ## Build and push the image, without Docker: make image IMAGE=repository:tag
+	@deploy/image.sh
 
 deploy: ## Install or upgrade the chart: make deploy CONTEXT=name IMAGE=repository:tag
 	@deploy/deploy.sh
@@ -65,4 +69,7 @@ deploy-kind: ## Create a kind cluster with lifeguard and sigstore's policy-contr
 	@deploy/kind.sh
 
 dist: ## Build the plugin archives, a krew manifest and the chart into dist/
-	@deploy/dist.sh
+	@deploy/release.sh dist
+
+release: ## Publish the tag that is checked out: make release REGISTRY=host/path
+	@deploy/release.sh publish $(RELEASE_FLAGS)

@@ -55,7 +55,7 @@ func run() error {
 	flag.Parse()
 	switch {
 	case *printVersion:
-		fmt.Println(names.Product, version.Version)
+		fmt.Println(names.Product, version.String())
 		return nil
 	case flag.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q", flag.Arg(0))
@@ -84,7 +84,7 @@ func run() error {
 	if *retire || *retireIfRemoved {
 		return server.Retirement{Namespace: options.Namespace, OnlyIfRemoved: !*retire, Out: os.Stdout}.Run(ctx, connection)
 	}
-	slog.Info("starting", "version", version.Version, "mode", cfg.Mode)
+	slog.Info("starting", "version", version.String(), "mode", cfg.Mode)
 	return server.Run(ctx, connection, cfg, options)
 }
 

@@ -1,5 +1,5 @@
 image:
-  # Build the Dockerfile and push it where your cluster can pull from.
+  # A published chart names its own. From a checkout, push one with make image.
   repository: crd-lifeguard
   # Empty means the chart's appVersion.
   tag: ""

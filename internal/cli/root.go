@@ -54,7 +54,7 @@ func Main(ctx context.Context, streams genericiooptions.IOStreams, args []string
 
   # Would it be safe to uninstall this release?
   kubectl lifeguard check policy-controller -n cosign-system`,
-		Version: version.Version, SilenceUsage: true, SilenceErrors: true,
+		Version: version.String(), SilenceUsage: true, SilenceErrors: true,
 	}
 	s.flags.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().StringVar(&s.serverNamespace, "lifeguard-namespace", names.Product, "The namespace of lifeguard's server, if it is installed")

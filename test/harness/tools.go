@@ -65,6 +65,12 @@ func CondaTools(t T) Tools {
 	}
 }
 
+// ReleaseTools returns the folder with GoReleaser and crane.
+func ReleaseTools(t T) string {
+	t.Helper()
+	return filepath.Join(fromConda(t, "goreleaser=2.11.2", "crane=0.21.6"), "bin")
+}
+
 // fromConda installs packages once, and returns their prefix.
 func fromConda(t T, packages ...string) string {
 	t.Helper()

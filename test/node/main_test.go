@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -18,7 +17,7 @@ import (
 )
 
 const (
-	version  = "9.9.9"
+	version  = "0.99.0"
 	image    = "localhost/crd-lifeguard:" + version
 	nodeName = "lifeguard"
 	// releasedCommit is the oldest release, whose stored formats every later one must open.
@@ -36,10 +35,11 @@ func TestMain(m *testing.M) {
 	harness.Check(session, harness.Unless(os.Geteuid() == 0, "the node needs root"))
 	dir := harness.TempDir(session)
 	tools := harness.CondaTools(session)
+	path := tools.Bin + ":" + harness.ReleaseTools(session) + ":" + os.Getenv("PATH")
 	run := func(program string, args ...string) harness.Result {
 		cmd := exec.Command(program, args...)
 		cmd.Dir = harness.Root()
-		cmd.Env = append(os.Environ(), "PATH="+tools.Bin+":"+os.Getenv("PATH"), "BIN="+tools.Bin, "NAME="+nodeName, "S="+filepath.Join(dir, "node"))
+		cmd.Env = append(os.Environ(), "PATH="+path, "BIN="+tools.Bin, "NAME="+nodeName, "S="+filepath.Join(dir, "node"))
 		return harness.Run(session, cmd)
 	}
 	script := func(name string) string { return harness.Path("test", "node", "scripts", name+".sh") }
@@ -47,9 +47,10 @@ func TestMain(m *testing.M) {
 
 	// The image build has no network, and finds everything in the caches that these fill.
 	harness.Program(session, "crd-lifeguard")
+	run("go", "mod", "graph").OK()
 	policyController := harness.PolicyController(session)
-	run("make", "dist", "VERSION="+version, "PLATFORMS=linux/"+runtime.GOARCH, "DIST="+dir).OK()
-	run("sh", "-c", `cd "$0" && sha256sum --check checksums.txt && tar -xzf kubectl-lifeguard_*.tar.gz`, dir).OK()
+	run("make", "dist", "VERSION="+version, "AMD64_ONLY=true").OK()
+	run("sh", "-c", `cd dist && sha256sum --check checksums.txt && cp ./*.tgz "$0" && tar -xzf kubectl-lifeguard_*.tar.gz -C "$0"`, dir).OK()
 	run("git", "clone", "--quiet", "file://"+harness.Root(), filepath.Join(dir, "clone")).OK()
 	released := filepath.Join(dir, "released")
 	run("git", "clone", "--quiet", "file://"+harness.Root(), released).OK()
@@ -108,10 +109,16 @@ const serverPods = "app.kubernetes.io/component=server"
 
 func (n *node) chart() string { return filepath.Join(n.dist, "crd-lifeguard-"+version+".tgz") }
 
-// deploy runs make deploy in a checkout, into a namespace that enforces Pod Security "restricted".
-func (n *node) deploy(checkout string, variables ...string) {
+// restrictNamespace has lifeguard's enforce Pod Security "restricted".
+func (n *node) restrictNamespace() {
 	n.t.Helper()
 	n.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: crd-lifeguard, labels: {pod-security.kubernetes.io/enforce: restricted}}}", "--force-conflicts")
+}
+
+// deploy runs make deploy in a checkout.
+func (n *node) deploy(checkout string, variables ...string) {
+	n.t.Helper()
+	n.restrictNamespace()
 	n.makeDeploy(checkout, variables...).OK("kubectl lifeguard doctor")
 }
 

@@ -44,7 +44,7 @@ func (p realPolicyController) awaitEnforcing() {
 
 func TestTheStoryWithTheRealPolicyController(t *testing.T) {
 	n := newNode(t)
-	n.deployPackaged()
+	n.deployPublished()
 	n.Kubectl("lifeguard", "--version").OK(version)
 	n.Kubectl("exec", "-n", "crd-lifeguard", "deployment/crd-lifeguard", "--", "crd-lifeguard", "-version").OK(version)
 	n.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: checked, labels: {" + policyGroup + "/include: 'true'}}}")

@@ -22,7 +22,7 @@ const catchUp = 2 * time.Second
 // Assess is this replica's answer to the dry run: whether the registration has what the server wants, and
 // whether a refusal could be made to stand.
 func (g *Guard) Assess(ctx context.Context) inforce.Answer {
-	answer := inforce.Answer{Version: version.Version, Mode: g.Config.Mode}
+	answer := inforce.Answer{Version: version.String(), Mode: g.Config.Mode}
 	var found comparison
 	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, catchUp, true, func(context.Context) (bool, error) {
 		found = g.compare()
