@@ -40,8 +40,8 @@ test-race: ## Run the unit tests, and the server under random faults, with the r
 	CGO_ENABLED=1 go test -race $$(go list ./... | grep -v /test/)
 	LIFEGUARD_RACE=true go test -count=1 -timeout=40m -tags=slow -run='^TestChaos' ./test/e2e
 
-test-platforms: ## Test with two API servers, lost objects, unreachable pods, Prometheus and Kubernetes 1.30
-	go test -count=1 -timeout=40m -parallel=8 -tags=slow -run='^TestPlatform' -v ./test/e2e
+test-platforms: ## Test with two API servers, lost objects, unreachable pods, long waits, Prometheus and Kubernetes 1.30
+	go test -count=1 -timeout=40m -parallel=8 -tags=slow -run='^Test(Platform|Waiting)' -v ./test/e2e
 	LIFEGUARD_KUBERNETES=1.30 go test -count=1 -timeout=40m -parallel=4 -tags=slow -run='$(REFUSALS)' ./test/e2e
 
 test-node: ## Test the image and the packaged chart on real pods (Linux, root)

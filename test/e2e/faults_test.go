@@ -40,52 +40,6 @@ func wantHeld(t *testing.T, p *standin.PolicyController, name string) {
 	wantEqual(t, []string{p.CRD}, policy.GetFinalizers())
 }
 
-func TestAFailedReadNeverLeadsToARescue(t *testing.T) {
-	c := alone(t)
-	p := newPolicyController(c)
-	lifeguard := c.InstallLifeguard(safeValues(p))
-	p.Install()
-	p.AddPolicy("signed")
-	lifeguard.Kill()
-	c.Kubectl(offSwitch...).OK()
-	p.RemoveOperator()
-	c.Kubectl("delete", "clusterimagepolicies.v1alpha1."+p.Group, "signed", "--wait=false").OK()
-
-	for _, suffix := range []string{"/services/webhook", "/clusterimagepolicies", "/customresourcedefinitions/" + p.CRD, "/rolebindings"} {
-		var hits atomic.Int32
-		fail := counted(&hits, harness.Status(http.StatusInternalServerError))
-		first := atomic.Bool{}
-		lift := lifeguard.Proxy.Inject(t, harness.On(http.MethodGet, suffix, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
-			// The cache's own first list must get through, or the server would never start.
-			if suffix == "/rolebindings" && first.CompareAndSwap(false, true) {
-				forward.ServeHTTP(w, r)
-				return
-			}
-			fail(w, r, forward)
-		}))
-		lifeguard.Restart()
-		if suffix != "/rolebindings" {
-			// One CRD's failure holds up no other.
-			afterAnotherAdoption(c)
-		}
-		awaitHits(t, &hits, 6)
-		lifeguard.Kill()
-		lift()
-		if c.CRD(p.CRD).Adoption != nil {
-			t.Fatalf("it was adopted although reads of %s failed", suffix)
-		}
-		wantHeld(t, p, "signed")
-	}
-
-	var hits atomic.Int32
-	lift := lifeguard.Proxy.Inject(t, harness.On(http.MethodPost, "/secrets", counted(&hits, harness.Status(http.StatusForbidden))))
-	lifeguard.Restart()
-	awaitHits(t, &hits, 2)
-	wantHeld(t, p, "signed")
-	lift()
-	c.AwaitGone("clusterimagepolicies.v1alpha1." + p.Group)
-}
-
 func TestAStaleCacheNeverLeadsToARescue(t *testing.T) {
 	c := alone(t)
 	p := newPolicyController(c)

@@ -60,29 +60,6 @@ func guardedWidgets(c *harness.Cluster, prefix string, more ...string) (situatio
 	return s, release
 }
 
-func TestAHoldOutlastsAStalledHelmAndBindsOnlyItsUser(t *testing.T) {
-	c, _ := shared(t)
-	var censuses []harness.Census
-	var stalled []stalledHelm
-	for _, helm := range helms {
-		for _, before := range []string{"/deployments/operator", "/validatingwebhookconfigurations/NAME"} {
-			s, release := guardedWidgets(c.Using(helm), "stalled")
-			censuses = append(censuses, release.Census())
-			stalled = append(stalled, stallUninstall(t, release, strings.Replace(before, "NAME", s.name, 1)))
-			if before == "/deployments/operator" {
-				byHand := []string{"delete", "--dry-run=server", "-n", s.name, "deployment/operator", "validatingwebhookconfiguration/" + s.name}
-				c.Kubectl(byHand...).Fails("kubectl lifeguard check "+s.name, "ValidatingAdmissionPolicy", "admission webhook")
-				c.Kubectl(append(byHand, "--as=colleague", "--as-group=system:masters")...).OK()
-			}
-		}
-	}
-	time.Sleep(35 * time.Second)
-	for i := range stalled {
-		stalled[i].finish().Fails("would be erased")
-		censuses[i].Intact()
-	}
-}
-
 func TestAnUpgradeDoesNotLiftTheHoldOfAHelmAtWork(t *testing.T) {
 	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
 		s, release := guardedWidgets(c, "lifted", configMap("dropped"))

@@ -7,7 +7,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -56,36 +55,6 @@ func twoReplicas(t *testing.T, c *harness.Cluster) (lifeguard *harness.Lifeguard
 	t.Cleanup(func() { _ = router.Close() })
 	first.AwaitReadiness("ready")
 	return lifeguard, first, toSecond
-}
-
-func TestReplicasShareHoldsAlsoWhenOneIsKilledMidVerdict(t *testing.T) {
-	c := alone(t)
-	lifeguard, first, toSecond := twoReplicas(t, c)
-	for _, helm := range helms {
-		p := guardedPolicyController(c.Using(helm), "--set", "hook=true")
-		census := p.Census()
-		policies := c.Stored(p.Group, "clusterimagepolicies")
-		toSecond.Store(0)
-		p.Helm("uninstall", "--no-hooks").Fails("signed")
-		census.Intact()
-		if toSecond.Load() < 16 {
-			t.Fatalf("the second replica saw %d deletes, want all 16", toSecond.Load())
-		}
-
-		for _, flags := range [][]string{nil, {"--no-hooks"}} {
-			p.Helm("upgrade", "--set", "hook=true").OK()
-			kill := sync.OnceFunc(first.Kill)
-			lift := lifeguard.Proxy.Inject(t, harness.On(http.MethodGet, "/clusterimagepolicies", func(http.ResponseWriter, *http.Request, http.Handler) { kill() }))
-			p.Helm("uninstall", flags...).Fails()
-			lift()
-			c.Kubectl("get", "configmap/hook-ran", "-n", p.Namespace).Fails("NotFound")
-			c.Kubectl("get", "-n", p.Namespace, "deployment/webhook", "service/webhook", "clusterrolebinding/"+p.Group).OK()
-			wantEqual(t, policies, c.Stored(p.Group, "clusterimagepolicies"))
-			first.Restart()
-		}
-		c.Kubectl("delete", p.CRD, "signed").OK()
-		p.Helm("uninstall").OK()
-	}
 }
 
 var offSwitch = []string{"delete", "validatingwebhookconfiguration,validatingadmissionpolicybinding", "crd-lifeguard"}

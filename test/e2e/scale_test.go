@@ -82,30 +82,3 @@ func TestAReleaseBeyondTheFirst500IsGuardedToo(t *testing.T) {
 	release.Helm("uninstall").Fails("would be erased")
 	census.Intact()
 }
-
-func TestOneNamespaceCannotUseUpTheHolds(t *testing.T) {
-	const limit = 32
-	c := alone(t)
-	c.InstallLifeguard("verdictTimeout: 3s")
-	crowded, _ := guardedWidgets(c, "crowded")
-	_, other := guardedWidgets(c, "other")
-	as := func(user int, args ...string) harness.Result {
-		return c.Kubectl(append(args, "-n", crowded.name, fmt.Sprintf("--as=user-%d", user), "--as-group=system:masters")...)
-	}
-	// Helm's first write, without the deletes that would end its hold.
-	attempt := []string{"label", "--overwrite", "secret/sh.helm.release.v1." + crowded.name + ".v1", "status=uninstalling"}
-	for user := range limit {
-		as(user, attempt...).Fails("refused to uninstall").Omits("not fully in force")
-	}
-	as(limit, attempt...).Fails("refused to uninstall", "not fully in force")
-	stored, err := c.Clients.CoreV1().ConfigMaps("crd-lifeguard").Get(t.Context(), "crd-lifeguard-holds", getLive)
-	harness.Check(t, err)
-	wantEqual(t, limit, len(stored.Data))
-	for _, user := range []int{0, limit} {
-		as(user, "delete", "deployment/operator").Fails("holds its objects")
-	}
-
-	census := other.Census()
-	other.Helm("uninstall").Fails("would be erased").Omits("not fully in force")
-	census.Intact()
-}

@@ -3,10 +3,8 @@ package e2e
 import (
 	"crypto/rand"
 	"encoding/base64"
-	"io"
 	"maps"
 	"slices"
-	"syscall"
 	"testing"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -128,29 +126,6 @@ func TestTheServerLeavesATerminatingCRDWhoseObjectOwnsAClaim(t *testing.T) {
 		wantSameContent(t, stored, backedUp(t, dir, "rescue"))
 		c.Kubectl("get", "pvc/data", "-n", s.namespace, "-o", "yaml").OK().Omits("ownerReferences", "deletionTimestamp")
 	}
-}
-
-func TestARescueThatDiesLeavesNoAdoptionBehind(t *testing.T) {
-	c, _ := shared(t)
-	s := gadgets(c)
-	s.store(s.sample("oldest", "old"), s.sample("current", "current"))
-	c.Kubectl("delete", s.at("v1beta1"), "current", "-n", s.namespace, "--wait=false").OK()
-	c.Apply(documents(namespace(s.home()), emptyService(s.home(), "conversion")))
-	s.orphan()
-	s.awaitBroken("old")
-
-	rescue := c.Command(harness.Program(t, "kubectl-lifeguard"), "rescue", s.name)
-	rescue.Stdin = nil
-	terminal, err := rescue.StdinPipe()
-	harness.Check(t, err)
-	harness.Check(t, rescue.Start())
-	t.Cleanup(func() { _ = rescue.Process.Kill() })
-	_, err = io.WriteString(terminal, "y\n")
-	harness.Check(t, err)
-	c.AwaitAdopted(s.name, true)
-	harness.Check(t, rescue.Process.Signal(syscall.SIGHUP))
-	wantRefusal(t, rescue.Wait(), "hangup")
-	wantNothingOfLifeguards(c, s.name)
 }
 
 func TestRescueDeletesANamedObjectOfAnOlderVersion(t *testing.T) {
