@@ -186,12 +186,12 @@ linters:
           list-mode: lax
           files: ["**/internal/cluster/**", "!$test"]
           deny: *module
-          allow: [*adoption, *view, *decide, *owner, *cluster, *kube, *model, *config, *names, *progress, *text]
+          allow: [*adoption, *view, &rawjson github.com/crd-lifeguard/crd-lifeguard/conversion/rawjson, *decide, *owner, *cluster, *kube, *model, *config, *names, *progress, *text]
         backup:
           list-mode: lax
           files: ["**/internal/backup/**", "!$test"]
           deny: *module
-          allow: [github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects, *kube, *model, *names]
+          allow: [github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects, *rawjson, *kube, *model, *names]
         cli:
           list-mode: lax
           files: ["**/internal/cli/**", "!$test"]
