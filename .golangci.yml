@@ -186,7 +186,7 @@ linters:
           list-mode: lax
           files: ["**/internal/cluster/**", "!$test"]
           deny: *module
-          allow: [*adoption, *view, &rawjson github.com/crd-lifeguard/crd-lifeguard/conversion/rawjson, *decide, *owner, *cluster, *kube, *model, *config, *names, *progress, *text]
+          allow: [*adoption, *view, *rawjson, *decide, *owner, *cluster, *kube, *model, *config, *names, *progress, *text]
         backup:
           list-mode: lax
           files: ["**/internal/backup/**", "!$test"]
