@@ -47,8 +47,9 @@ test-platforms: ## Test with two API servers, lost objects, unreachable pods, lo
 test-node: ## Test the image and the packaged chart on real pods (Linux, root)
 	go test -count=1 -timeout=40m -tags=node -v ./test/node
 
+# Argo CD rebuilds its cache for each new CRD. With more tests at once, verdicts time out on two cores.
 test-gitops: ## Test beside the real controllers of Argo CD and Flux, and under OpenTofu (Linux)
-	go test -count=1 -timeout=40m -parallel=4 -tags=gitops ./test/gitops
+	go test -count=1 -timeout=40m -parallel=2 -tags=gitops ./test/gitops
 
 bench: ## Measure lifeguard beside the real policy-controller (Linux)
 	go run ./test/bench $(BENCH)

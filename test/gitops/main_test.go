@@ -25,8 +25,6 @@ import (
 // controller listens on all addresses.
 const isolatedVariable = "LIFEGUARD_ISOLATED"
 
-const sharedValues = "verdictTimeout: 8s\n"
-
 var (
 	session   = harness.NewSession()
 	tools     harness.GitOpsTools
@@ -47,7 +45,7 @@ func TestMain(m *testing.M) {
 	gitURL = serveGit(shared)
 	startArgoCD(shared, tools)
 	startFlux(shared, tools)
-	lifeguard = shared.InstallLifeguard(sharedValues)
+	lifeguard = shared.InstallLifeguard("")
 	session.Exit(m.Run())
 }
 

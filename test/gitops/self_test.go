@@ -83,7 +83,7 @@ func TestLifeguardItselfUnderEachTool(t *testing.T) {
 	lifeguard.Stop()
 	shared.Helm("uninstall", names.Product, "-n", names.Product, "--no-hooks").OK()
 	shared.For(t).AwaitNoTrace()
-	defer func() { lifeguard = shared.InstallLifeguard(sharedValues) }()
+	defer func() { lifeguard = shared.InstallLifeguard("") }()
 	for _, tool := range bothTools {
 		passed := t.Run(tool.kind, func(t *testing.T) {
 			m := manage(t, tool)

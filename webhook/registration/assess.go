@@ -22,6 +22,9 @@ const catchUp = 2 * time.Second
 // Assess is this replica's answer to the dry run: whether the registration has what the server wants, and
 // whether a refusal could be made to stand.
 func (g *Guard) Assess(ctx context.Context) inforce.Answer {
+	// An answer that came too late would say that this replica cannot be reached.
+	ctx, cancel := context.WithTimeout(ctx, inforce.Timeout*3/5)
+	defer cancel()
 	answer := inforce.Answer{Version: version.String(), Mode: g.Config.Mode}
 	var found comparison
 	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, catchUp, true, func(context.Context) (bool, error) {
@@ -38,7 +41,10 @@ func (g *Guard) Assess(ctx context.Context) inforce.Answer {
 	case !found.current:
 		return answer.Not(inforce.Outdated, "its registration is out of date: "+g.whyUnwritten(ctx, found))
 	}
-	if err := g.Holds.Check(ctx); err != nil {
+	switch err := g.Holds.Check(ctx); {
+	case err != nil && ctx.Err() != nil:
+		return answer.Not(inforce.NotObserved, "the API server was too slow for the replica that answered")
+	case err != nil:
 		return answer.Not(inforce.Impaired, "a refusal would not stand: "+err.Error())
 	}
 	return answer
@@ -71,7 +77,7 @@ func (g *Guard) whyUnwritten(ctx context.Context, found comparison) string {
 	trial := found.live.DeepCopy()
 	trial.Webhooks = found.wanted
 	_, err := g.Clients.Registrations().Update(ctx, trial, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
-	if err == nil || apierrors.IsConflict(err) {
+	if err == nil || apierrors.IsConflict(err) || ctx.Err() != nil {
 		return "the leader has yet to write it, or has other settings"
 	}
 	return "the cluster rejects lifeguard's write: " + err.Error()
