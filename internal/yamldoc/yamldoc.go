@@ -9,7 +9,6 @@ import (
 	"io"
 	"math"
 	"regexp"
-	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 	goyaml "go.yaml.in/yaml/v2"
@@ -54,7 +53,7 @@ func (s *Splitter) Split(r io.Reader) error {
 	startLine := 1
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), math.MaxInt)
-	lines.Split(scanLine)
+	lines.Split(new(lineFinder).scan)
 	for lines.Scan() {
 		s.Lines++
 		start := len(text)
@@ -99,18 +98,27 @@ func separatorOf(line []byte) []byte {
 	return separator.Find(line)
 }
 
-// scanLine ends a line at LF, CRLF or CR, as YAML does, and keeps that ending.
-func scanLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	end := slices.IndexFunc(data, func(b byte) bool { return b == '\n' || b == '\r' })
-	switch {
-	case end < 0 && atEOF && len(data) > 0:
-		return len(data), data, nil
-	case end < 0 || data[end] == '\r' && end+1 == len(data) && !atEOF:
-		return 0, nil, nil
-	case bytes.HasPrefix(data[end:], []byte("\r\n")):
+// lineFinder remembers how much of a line it has searched. A scanner offers all of it again after each read, and
+// a file can be one line.
+type lineFinder struct{ searched int }
+
+// scan ends a line at LF, CRLF or CR, as YAML does, and keeps that ending.
+func (f *lineFinder) scan(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	end := f.searched
+	for end < len(data) && data[end] != '\n' && data[end] != '\r' {
 		end++
 	}
-	return end + 1, data[:end+1], nil
+	rest := data[end:]
+	if len(data) == 0 || !atEOF && (len(rest) == 0 || string(rest) == "\r") {
+		f.searched = end
+		return 0, nil, nil
+	}
+	f.searched = 0
+	if bytes.HasPrefix(rest, []byte("\r\n")) {
+		end++
+	}
+	end = min(end+1, len(data))
+	return end, data[:end], nil
 }
 
 // appendLine turns the line's ending into LF.
