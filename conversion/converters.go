@@ -14,6 +14,9 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
+// loadTimeout is as long as the API server waits for a conversion.
+const loadTimeout = 30 * time.Second
+
 // Converters compiles a CRD's schemas when they are first needed, and forgets them when it changes.
 type Converters struct {
 	clients   *kube.Clients
@@ -81,6 +84,9 @@ func (c *Converters) cachedVersion(name string) string {
 
 func (c *Converters) load(ctx context.Context, name string) (*view.Converter, error) {
 	converter, err, _ := c.loads.Do(name, func() (any, error) {
+		// Other reviews wait for this read too, so the first caller's end must not end it.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), loadTimeout)
+		defer cancel()
 		seen := c.cachedVersion(name)
 		crd, err := c.clients.CRDs.Get(ctx, name, metav1.GetOptions{})
 		if err != nil {

@@ -29,7 +29,7 @@ type Endpoint struct {
 	converters *Converters
 	metrics    *metrics.Metrics
 	bodies     *httpbody.Reader
-	buffers    sync.Pool
+	workspaces sync.Pool
 }
 
 // NewEndpoint makes the handler of conversions.
@@ -39,7 +39,7 @@ func NewEndpoint(converters *Converters, m *metrics.Metrics) *Endpoint {
 	}
 	return &Endpoint{
 		converters: converters, metrics: m, bodies: httpbody.New(maxReview),
-		buffers: sync.Pool{New: func() any { return new([]byte) }},
+		workspaces: sync.Pool{New: func() any { return &workspace{} }},
 	}
 }
 
@@ -92,16 +92,22 @@ func (e *Endpoint) fail(w http.ResponseWriter, request *review, err error) {
 	_, _ = w.Write(append(rawjson.Quote(out, names.Product+": "+err.Error()), "}}}"...))
 }
 
+// workspace is the memory that one answer after another is made in.
+type workspace struct {
+	out    []byte
+	object view.Object
+}
+
 // answer converts the objects, and sends them in parts so that a large review is not in memory twice.
 func (e *Endpoint) answer(w http.ResponseWriter, request *review, c conversion) {
-	buffer := e.buffers.Get().(*[]byte)
-	out := append(request.openAnswer(w, (*buffer)[:0]), `,"result":{"status":"Success"},"convertedObjects":[`...)
+	space := e.workspaces.Get().(*workspace)
+	out := append(request.openAnswer(w, space.out[:0]), `,"result":{"status":"Success"},"convertedObjects":[`...)
 	whole := true
 	for i, o := range request.objects {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = c.appendConverted(out, o)
+		out = c.appendConverted(out, o, &space.object)
 		if len(out) >= flushAt {
 			if _, err := w.Write(out); err != nil {
 				return
@@ -115,9 +121,9 @@ func (e *Endpoint) answer(w http.ResponseWriter, request *review, c conversion) 
 		w.Header().Set("Content-Length", strconv.Itoa(len(out)))
 	}
 	_, _ = w.Write(out)
-	*buffer = out
+	space.out = out
 	if cap(out) <= 4*flushAt {
-		e.buffers.Put(buffer)
+		e.workspaces.Put(space)
 	}
 }
 
@@ -133,11 +139,11 @@ var annotationKey = []byte(names.Original)
 
 // appendConverted appends an object in the desired version. Where only its apiVersion changes, it is
 // not parsed at all.
-func (c conversion) appendConverted(out []byte, o object) []byte {
+func (c conversion) appendConverted(out []byte, o object, parsed *view.Object) []byte {
 	if o.hasMetadata && o.to > 0 && c.Interchangeable(string(rawjson.Unquote(o.raw[o.from:o.to])), c.to) && !bytes.Contains(o.raw, annotationKey) {
 		return append(append(append(out, o.raw[:o.from]...), c.quotedTo...), o.raw[o.to:]...)
 	}
-	parsed := view.ParseValid(o.raw)
+	parsed.Load(o.raw[:o.envelopeEnd], o.raw[o.envelopeEnd:])
 	c.Convert(parsed, c.to, c.adoption)
 	return parsed.AppendTo(out)
 }

@@ -34,13 +34,14 @@ func BenchmarkSamples(b *testing.B) {
 	}
 	b.SetBytes(int64(size))
 	var out []byte
+	var parsed view.Object
 	for b.Loop() {
 		for _, j := range jobs {
 			request, err := readReview(j.body)
 			if err != nil {
 				b.Fatal(err)
 			}
-			out = j.appendConverted(out[:0], request.objects[0])
+			out = j.appendConverted(out[:0], request.objects[0], &parsed)
 		}
 	}
 	b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*len(jobs)), "µs/object")

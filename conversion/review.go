@@ -2,6 +2,7 @@ package conversion
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -28,7 +29,9 @@ type review struct {
 type object struct {
 	raw []byte
 	// from and to delimit the value of apiVersion in raw. Both are 0 unless it is a string.
-	from, to    int
+	from, to int
+	// envelopeEnd is where the last of apiVersion, kind and metadata ends. Without any, it is the end of raw.
+	envelopeEnd int
 	hasMetadata bool
 }
 
@@ -85,7 +88,8 @@ func (r *review) readRequest(in *rawjson.Reader, name []byte) (err error) {
 
 func (r *review) readObject(in *rawjson.Reader) error {
 	var o object
-	var versionEnd, versionLength int
+	// These count from the start of the review.
+	var versionEnd, versionLength, envelopeEnd int
 	raw, err := in.Object(func(name []byte) error {
 		value, err := in.Value()
 		if err != nil {
@@ -99,7 +103,11 @@ func (r *review) readObject(in *rawjson.Reader) error {
 			}
 		case "metadata":
 			o.hasMetadata = value[0] == '{'
+		case "kind":
+		default:
+			return nil
 		}
+		envelopeEnd = in.Offset()
 		return nil
 	})
 	switch {
@@ -108,9 +116,11 @@ func (r *review) readObject(in *rawjson.Reader) error {
 	case len(raw) > maxObject || len(r.objects) == maxObjects:
 		return fmt.Errorf("it has more than %d objects, or one over %d MiB", maxObjects, maxObject>>20)
 	}
+	start := in.Offset() - len(raw)
 	o.raw = raw
+	o.envelopeEnd = cmp.Or(envelopeEnd, in.Offset()) - start
 	if versionLength > 0 {
-		o.to = versionEnd - (in.Offset() - len(raw))
+		o.to = versionEnd - start
 		o.from = o.to - versionLength
 	}
 	r.objects = append(r.objects, o)

@@ -60,6 +60,30 @@ func TestBothReviewVersionsAndObjectsWithoutMetadata(t *testing.T) {
 	}
 }
 
+func TestAnObjectConvertsTheSameWhereverItsEnvelopeStands(t *testing.T) {
+	converter := view.NewConverter(corpus.Own(t)[0].CRD)
+	const version, metadata, spec = `"apiVersion":"fixtures.example/v1alpha1"`, `"metadata":{"uid":"u"}`, `"spec":{"gone":1}`
+	var objects []string
+	for _, members := range [][]string{{version, metadata, spec}, {version, spec, metadata}, {spec, metadata, version}} {
+		objects = append(objects, "{"+strings.Join(members, ",")+"}")
+	}
+	// One after another, so that the second also shows that nothing of the first is left.
+	objects = append(objects, `{`+version+`,"kind":"Gadget","metadata":{"uid":"v","annotations":{"a":"b"}} }`, objects[0])
+	request, err := readReview([]byte(reviewOf("v1", strings.Join(objects, ","))))
+	if err != nil {
+		t.Fatal(err)
+	}
+	converted := answerWith(t, converter, request).Response.ConvertedObjects
+	if !strings.Contains(string(converted[0]["metadata"]), `\"content\":{\"spec\":{\"gone\":1}}}`) {
+		t.Errorf("the original is not in %s", converted[0]["metadata"])
+	}
+	for _, i := range []int{1, 2, 4} {
+		if diff := cmp.Diff(converted[0], converted[i]); diff != "" {
+			t.Errorf("object %d: %s", i, diff)
+		}
+	}
+}
+
 func FuzzReview(f *testing.F) {
 	f.Add(reviewOf("v1", `{"apiVersion":"fixtures.example/v1alpha1","kind":"Gadget","metadata":{"annotations":{"a":"b"}},"spec":{"ports":[{"name":"a"},null],"size":1}}`))
 	f.Add(reviewOf("v1beta1", `{"apiVersion":"`+gadgetsV1+`","metadata":{}},{"metadata":7}`))

@@ -57,7 +57,7 @@ func TestWithoutMetadata(t *testing.T) {
 
 func TestQuoteValid(t *testing.T) {
 	for _, object := range objects {
-		if got, want := QuoteValid([]byte("x"), object), Quote([]byte("x"), object); string(got) != string(want) {
+		if got, want := QuoteValid([]byte("x"), []byte(object)), Quote([]byte("x"), object); string(got) != string(want) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

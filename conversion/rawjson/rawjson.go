@@ -126,13 +126,12 @@ func Quote[S ~string | ~[]byte](out []byte, s S) []byte {
 var escapes = [256]byte{'"': '"', '\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}
 
 // QuoteValid is Quote for a text that is valid JSON. That is full of quotes, at each of which Quote would slow down.
-func QuoteValid(out []byte, text string) []byte {
+func QuoteValid(out, text []byte) []byte {
 	at := len(out)
 	out = slices.Grow(out, 2*len(text)+2)[:at+2*len(text)+2]
 	out[at] = '"'
 	at++
-	for i := range len(text) {
-		b := text[i]
+	for _, b := range text {
 		if letter := escapes[b]; letter != 0 {
 			out[at] = '\\'
 			at++

@@ -8,8 +8,6 @@ import (
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-
-	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
 
 // Converter converts the objects of one CRD. It is safe for concurrent use.
@@ -70,8 +68,9 @@ func (c *Converter) Convert(o *Object, to, adoption string) {
 	if c.Interchangeable(from, to) {
 		return
 	}
-	var changed bool
-	o.Content, changed = c.shapes[to].fit(make([]byte, 0, len(original)), original)
+	fitted, changed := c.shapes[to].fit(slices.Grow(o.spare[:0], len(original)), original)
+	o.buffer, o.spare = fitted, o.buffer
+	o.Content = fitted
 	if !changed && !c.Mixed && c.fits(from, original) {
 		return
 	}
@@ -79,8 +78,8 @@ func (c *Converter) Convert(o *Object, to, adoption string) {
 	if changed {
 		remembered.Content = original
 	}
-	if displaced, found := o.annotations[names.Original]; found {
-		remembered.Displaced = &displaced
+	if o.hasAnnotation() {
+		remembered.Displaced = new(o.Annotation())
 	}
 	o.remember(remembered)
 }

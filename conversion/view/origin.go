@@ -1,6 +1,8 @@
 package view
 
 import (
+	"strconv"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/api/validation"
@@ -88,35 +90,40 @@ func (o *Object) Restore(origin *Origin) {
 
 // remember annotates a view with its origin, or with as much of it as there is room for.
 func (o *Object) remember(origin Origin) {
+	o.annotate(nil)
 	room := validation.TotalAnnotationSizeLimitB - len(names.Original)
 	for key, value := range o.annotations {
-		if key != names.Original {
-			room -= len(key) + len(value)
-		}
+		room -= len(key) + len(value)
 	}
-	text := origin.encode()
-	if len(text) > room {
+	o.encoded = origin.appendTo(o.encoded[:0])
+	if len(o.encoded) > room {
 		origin.TooLarge = true
 		origin.Content = nil
 		origin.Displaced = nil
-		text = origin.encode()
+		o.encoded = origin.appendTo(o.encoded[:0])
 	}
-	if len(text) > room {
+	if len(o.encoded) > room {
 		// Not even the marker fits, and more annotations would fail the read. A view that cannot be
 		// stored can do without the user's.
 		o.annotations = nil
 	}
-	o.annotate(&text)
-	o.remembered = true
+	o.remembered = o.encoded
 }
 
-func (origin Origin) encode() string {
-	content := origin.Content
-	origin.Content = nil
-	text, _ := json.Marshal(origin, jsontext.AllowInvalidUTF8(true))
-	if content == nil {
-		return string(text)
+// appendTo appends the origin as JSON. A marshaller would parse the content once more.
+func (origin Origin) appendTo(out []byte) []byte {
+	out = strconv.AppendInt(append(out, `{"format":`...), int64(origin.Format), 10)
+	out = rawjson.Quote(append(out, `,"uid":`...), origin.UID)
+	out = rawjson.Quote(append(out, `,"adoption":`...), origin.Adoption)
+	out = rawjson.Quote(append(out, `,"apiVersion":`...), origin.APIVersion)
+	if origin.TooLarge {
+		out = append(out, `,"tooLarge":true`...)
 	}
-	// The content is valid already, and the marshaller would parse it once more.
-	return string(text[:len(text)-1]) + `,"content":` + string(content) + "}"
+	if origin.Displaced != nil {
+		out = rawjson.Quote(append(out, `,"displaced":`...), *origin.Displaced)
+	}
+	if origin.Content != nil {
+		out = append(append(out, `,"content":`...), origin.Content...)
+	}
+	return append(out, '}')
 }

@@ -75,7 +75,8 @@ func Unview(object *Packed, find func(*view.Object) *view.Origin) (*Packed, *vie
 	if object.Annotations[names.Original] == "" {
 		return object, nil, nil
 	}
-	parsed := view.ParseValid(object.JSON())
+	parsed := &view.Object{}
+	parsed.Load(object.JSON(), nil)
 	origin := find(parsed)
 	if origin == nil || origin.TooLarge {
 		return object, origin, nil
