@@ -79,6 +79,8 @@ func run() error {
 	if err != nil {
 		return fmt.Errorf("finding the cluster: %w", err)
 	}
+	// Inside a cluster, compressing a list takes the API server longer than sending it.
+	connection.DisableCompression = true
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if *retire || *retireIfRemoved {

@@ -141,7 +141,7 @@ func (r *removalRound) add(ctx context.Context, batch *backup.Batch, listed mode
 func (r *removalRound) saveAndFree(ctx context.Context, batch []*objects.Packed) error {
 	crd := r.client.CRD
 	operation := backup.Operation{Name: backup.NewName(string(crd.UID)), User: names.Product, Reason: "remove safe finalizers from objects of " + crd.Name}
-	saved, err := r.Saver.Store.Save(ctx, operation, crd.Name, batch)
+	saved, err := r.Saver.Append(ctx, operation, crd.Name, batch)
 	r.failures = append(r.failures, err)
 	// A round can take minutes, in which the operator may have come back.
 	suspects, err := r.suspects(ctx)

@@ -131,9 +131,9 @@ func (s Store) putDefinitions(ctx context.Context, operation Operation, crd stri
 	return written, err
 }
 
-// Save adds some objects of a CRD, and the CRD, to an operation's snapshot. It returns those that are
-// saved, also beside an error about the others.
-func (s Store) Save(ctx context.Context, operation Operation, crd string, all []*objects.Packed) (saved []*objects.Packed, err error) {
+// Append adds some objects of a CRD, and the CRD, to an operation's snapshot. Unlike a Job it takes what fits, and
+// returns the objects that are saved, also beside an error about the others.
+func (s Store) Append(ctx context.Context, operation Operation, crd string, all []*objects.Packed) (saved []*objects.Packed, err error) {
 	chunks, err := chunksOf(all)
 	if len(chunks) == 0 {
 		return nil, err

@@ -76,7 +76,9 @@ func (s *session) backup(ctx context.Context, target string, ignoreUnobserved bo
 	}
 	for _, crd := range slices.SortedFunc(maps.Keys(scopes), func(a, b *model.CRD) int { return cmp.Compare(a.Name, b.Name) }) {
 		result.CRDs = append(result.CRDs, crd.Name)
-		err = cmp.Or(err, run.saveCRD(ctx, crd, scopes[crd], len(result.CRDs) == 1))
+		if err == nil {
+			err = run.saveCRD(ctx, crd, scopes[crd], len(result.CRDs) == 1)
+		}
 	}
 	if err == nil {
 		err = run.saveChildren(ctx)
@@ -168,7 +170,10 @@ func (b *backupRun) saveChildren(ctx context.Context) error {
 	const atOnce = 200
 	for children := range slices.Chunk(b.children, atOnce) {
 		targets, err := b.readChildren(ctx, children)
-		if err := cmp.Or(err, b.file.Add(savedOf(targets)...)); err != nil {
+		for _, child := range targets {
+			err = cmp.Or(err, b.file.Add(child.saved.Open()))
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -131,7 +131,7 @@ func (set *removalSet) warnOfVolumes(ctx context.Context, going []cluster.Child)
 	}
 	set.wrap(yellow, "Warning: ", "", text.Count(len(claims), "volume claim")+" will be deleted: "+strings.Join(listed, ", ")+". The backup holds no volume's data.")
 	volumes := make([]string, len(claims))
-	inParallel(ctx, "Reading volume claims", len(claims), func(i int) {
+	perObject(ctx, "Reading volume claims", len(claims), func(i int) {
 		// A claim that cannot be read is named above, and stops the backup.
 		if claim, err := set.clients.CoreV1().PersistentVolumeClaims(claims[i].Namespace).Get(ctx, claims[i].Name, metav1.GetOptions{}); err == nil {
 			volumes[i] = claim.Spec.VolumeName
@@ -150,9 +150,9 @@ func (set *removalSet) warnOfVolumes(ctx context.Context, going []cluster.Child)
 func (set *removalSet) readChildren(ctx context.Context, children []cluster.Child) ([]target, error) {
 	targets := make([]target, len(children))
 	failures := make([]error, len(children))
-	inParallel(ctx, "Reading what the objects own", len(children), func(i int) {
+	perObject(ctx, "Reading what the objects own", len(children), func(i int) {
 		child := children[i]
-		client := objects.Client{Clients: set.clients, CRD: child.Kind.CRD, Resource: child.Kind.Resource}
+		client := &objects.Client{Clients: set.clients, CRD: child.Kind.CRD, Resource: child.Kind.Resource}
 		object, err := client.Read(ctx, child.Kind.Resource, child.Namespace, child.Name)
 		switch {
 		case apierrors.IsNotFound(err):

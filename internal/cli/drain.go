@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
@@ -34,7 +33,7 @@ func (o drainOptions) deletable(v *verdict.Verdict) []*verdict.Finding {
 	var findings []*verdict.Finding
 	for _, whole := range v.Findings {
 		finding := *whole
-		finding.Dependents = slices.DeleteFunc(slices.Clone(whole.Dependents), func(d verdict.Dependent) bool {
+		finding.Dependents = slices.DeleteFunc(slices.Clone(whole.Dependents), func(d *verdict.Dependent) bool {
 			return whole.CRD.BuiltIn || !whole.MayDelete(d) && !o.includeShared
 		})
 		if len(finding.Dependents) > 0 {
@@ -103,10 +102,16 @@ func (op *operation) drain(ctx context.Context, name string, options drainOption
 		op.explainLeft(v)
 		return exitProblem
 	}
-	if err := op.deleteDependents(ctx, findings, removed); err != nil || len(op.outcome.Failed) > 0 {
+	// From here on the UIDs stand for the dependents, so that the verdict need not stay in memory.
+	next := afterDrain(about, first)
+	crds, err := op.planDrain(ctx, findings, removed)
+	if err != nil {
 		return err
 	}
-	return op.awaitDrained(ctx, options.timeout, afterDrain(about, first), func() judged { return op.judge(ctx, judge, about, true) })
+	if err := op.deleteDependents(ctx, crds, removed); err != nil || len(op.outcome.Failed) > 0 {
+		return err
+	}
+	return op.awaitDrained(ctx, options.timeout, next, func() judged { return op.judge(ctx, judge, about, true) })
 }
 
 // explainLeft says what still depends on the target, and the ways on.
@@ -132,22 +137,29 @@ func afterDrain(about subject, v judged) text.Advice {
 	return text.Advice{Text: drained + "To delete it", Command: text.In(about.node.Namespace, "kubectl", "delete", about.node.Argument())}
 }
 
-// deleteDependents shows the plan, asks, saves the dependents and deletes them.
-func (op *operation) deleteDependents(ctx context.Context, findings []*verdict.Finding, removed *removalSet) error {
+// planDrain makes the dependents the roots of a removal, shows the plan, and returns their CRDs.
+func (op *operation) planDrain(ctx context.Context, findings []*verdict.Finding, removed *removalSet) ([]*model.CRD, error) {
+	var crds []*model.CRD
 	for _, finding := range findings {
+		crds = append(crds, finding.CRD)
 		for _, dependent := range finding.Dependents {
 			removed.roots[dependent.UID] = dependent.Namespace
 		}
 	}
 	if err := removed.find(ctx); err != nil {
-		return err
+		return nil, err
 	}
-	op.planDrain(findings, removed.children)
+	op.showDrain(findings, removed.children)
 	removed.warnOfVolumes(ctx, removed.children)
+	return crds, nil
+}
+
+// deleteDependents asks, saves the roots and deletes them.
+func (op *operation) deleteDependents(ctx context.Context, crds []*model.CRD, removed *removalSet) error {
 	if err := op.confirm(ctx); err != nil {
 		return err
 	}
-	targets, err := op.saveDependents(ctx, findings, removed)
+	targets, err := op.saveDependents(ctx, crds, removed)
 	if err != nil {
 		return err
 	}
@@ -160,11 +172,11 @@ func (op *operation) deleteDependents(ctx context.Context, findings []*verdict.F
 }
 
 // saveDependents writes the backup, and returns the dependents that are in it.
-func (op *operation) saveDependents(ctx context.Context, findings []*verdict.Finding, removed *removalSet) ([]target, error) {
+func (op *operation) saveDependents(ctx context.Context, crds []*model.CRD, removed *removalSet) ([]target, error) {
 	if err := removed.findAgain(ctx, true); err != nil {
 		return nil, err
 	}
-	targets, err := op.readDependents(ctx, findings)
+	targets, err := op.readDependents(ctx, crds, removed.roots)
 	if err != nil {
 		return nil, err
 	}
@@ -176,14 +188,10 @@ func (op *operation) saveDependents(ctx context.Context, findings []*verdict.Fin
 	if err != nil {
 		return nil, err
 	}
-	var crds []*model.CRD
-	for _, finding := range findings {
-		crds = append(crds, finding.CRD)
-	}
 	return targets, op.backUp(ctx, "drain", savedOf(slices.Concat(targets, children)), crds...)
 }
 
-func (op *operation) planDrain(findings []*verdict.Finding, children []cluster.Child) {
+func (op *operation) showDrain(findings []*verdict.Finding, children []cluster.Child) {
 	op.plan("Save the objects below in a file in this folder.")
 	managers := sets.New[string]()
 	for _, finding := range findings {
@@ -207,31 +215,27 @@ func (op *operation) planDrain(findings []*verdict.Finding, children []cluster.C
 }
 
 // readDependents reads whole the objects that the plan showed, and no others.
-func (op *operation) readDependents(ctx context.Context, findings []*verdict.Finding) ([]target, error) {
+func (op *operation) readDependents(ctx context.Context, crds []*model.CRD, planned cluster.Roots) ([]target, error) {
 	task := progress.Start(ctx, "Reading the objects", 0)
 	defer task.End()
 	var targets []target
-	for _, finding := range findings {
-		planned := sets.New[types.UID]()
-		for _, dependent := range finding.Dependents {
-			planned.Insert(dependent.UID)
-		}
-		client := objects.Client{Clients: op.clients, CRD: finding.CRD}
-		err := client.List(finding.CRD.Readable(), metav1.NamespaceAll).Each(ctx, func(object *objects.Packed) {
-			if planned.Has(object.GetUID()) {
+	for _, crd := range crds {
+		client := &objects.Client{Clients: op.clients, CRD: crd}
+		err := client.List(crd.Readable(), metav1.NamespaceAll).Each(ctx, func(object *objects.Packed) {
+			if _, isPlanned := planned[object.UID]; isPlanned {
 				task.Step()
 				targets = op.appendTarget(ctx, targets, client, object)
 			}
 		})
 		if err != nil {
-			return nil, fmt.Errorf("reading %s: %w", finding.CRD.Name, err)
+			return nil, fmt.Errorf("reading %s: %w", crd.Name, err)
 		}
 	}
 	return targets, nil
 }
 
 // appendTarget adds an object's original. One that cannot be saved is reported, and left alone.
-func (op *operation) appendTarget(ctx context.Context, targets []target, client objects.Client, object *objects.Packed) []target {
+func (op *operation) appendTarget(ctx context.Context, targets []target, client *objects.Client, object *objects.Packed) []target {
 	original, err := client.Original(ctx, object)
 	if err != nil {
 		op.record(ref(object), err)
@@ -251,7 +255,7 @@ func (op *operation) awaitDrained(ctx context.Context, timeout time.Duration, ne
 		}
 		going := 0
 		for _, finding := range v.Findings {
-			going += len(slices.DeleteFunc(slices.Clone(finding.Dependents), func(d verdict.Dependent) bool { return !d.Deleting }))
+			going += len(slices.DeleteFunc(slices.Clone(finding.Dependents), func(d *verdict.Dependent) bool { return !d.Deleting }))
 		}
 		// What is not even being deleted is new, or has come back, and no wait helps with that.
 		if time.Now().After(deadline) || going == 0 && !v.Has(model.Unobserved) {

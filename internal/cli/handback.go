@@ -53,7 +53,7 @@ func (op *operation) handBack(ctx context.Context, named []string) error {
 	}
 	op.plan("Save %s in a file in this folder.", text.Count(len(pending), "CRD"))
 	switches := make([]string, len(pending))
-	var saved []*objects.Packed
+	var saved []*objects.Shelved
 	for i, crd := range pending {
 		switches[i] = op.planHandBack(ctx, crd, runs)
 		op.warnOfViews(ctx, crd)
@@ -61,7 +61,7 @@ func (op *operation) handBack(ctx context.Context, named []string) error {
 		if err != nil {
 			return err
 		}
-		saved = append(saved, whole)
+		saved = append(saved, op.shelf.Add(whole))
 	}
 	if err := op.confirm(ctx); err != nil {
 		return err

@@ -16,9 +16,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/backup"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/progress"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
@@ -141,7 +139,7 @@ func (op *operation) confirm(ctx context.Context) error {
 }
 
 // backUp writes a new file of some objects, and of the given CRDs before them.
-func (op *operation) backUp(ctx context.Context, label string, all []*objects.Packed, crds ...*model.CRD) error {
+func (op *operation) backUp(ctx context.Context, label string, all []*objects.Shelved, crds ...*model.CRD) error {
 	if len(all) == 0 {
 		return nil
 	}
@@ -151,7 +149,10 @@ func (op *operation) backUp(ctx context.Context, label string, all []*objects.Pa
 			definitions, readErr := backup.Definitions(ctx, op.clients, crd.Name)
 			err = cmp.Or(err, readErr, file.Add(definitions...))
 		}
-		err = file.Close(cmp.Or(err, file.Add(all...)))
+		for _, object := range all {
+			err = cmp.Or(err, file.Add(object.Open()))
+		}
+		err = file.Close(err)
 	}
 	if err != nil {
 		return fmt.Errorf("the backup could not be written, so nothing was removed: %w", err)
@@ -215,16 +216,4 @@ func (op *operation) showOutcome() {
 	if op.outcome.Applied {
 		op.say("%s, skipped %d, failed %d.", done, len(op.outcome.Skipped), len(op.outcome.Failed))
 	}
-}
-
-// inParallel runs count steps, a few at a time, and starts none once ctx has ended. A long run shows the label.
-func inParallel(ctx context.Context, label string, count int, step func(i int)) {
-	task := progress.Start(ctx, label, count)
-	defer task.End()
-	kube.InParallel(count, func(i int) {
-		defer task.Step()
-		if ctx.Err() == nil {
-			step(i)
-		}
-	})
 }

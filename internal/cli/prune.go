@@ -42,7 +42,7 @@ Choose a duration well above Kyverno's scan interval, which is 1h by default.`,
 func (op *operation) prune(ctx context.Context, cutoff time.Time) error {
 	policies := reports.Policies{}
 	var unreadable error
-	err := op.eachObject(ctx, reports.PolicyCRDs, "", func(_ target, policy *objects.Object) {
+	err := op.eachObject(ctx, reports.PolicyCRDs, "", func(_ *objects.Client, _ *objects.Packed, policy *objects.Object) {
 		unreadable = errors.Join(unreadable, policies.Add(policy))
 	})
 	if err := errors.Join(err, unreadable); err != nil {
@@ -51,7 +51,7 @@ func (op *operation) prune(ctx context.Context, cutoff time.Time) error {
 	var targets []target
 	var stale []string
 	spared := map[reports.Decision]int{}
-	err = op.eachObject(ctx, reports.CRDs, reports.Selector, func(listed target, report *objects.Object) {
+	err = op.eachObject(ctx, reports.CRDs, reports.Selector, func(client *objects.Client, listed *objects.Packed, report *objects.Object) {
 		if op.scope != "" && report.GetNamespace() == "" {
 			return
 		}
@@ -59,7 +59,7 @@ func (op *operation) prune(ctx context.Context, cutoff time.Time) error {
 			spared[decision]++
 			return
 		}
-		targets = op.appendTarget(ctx, targets, listed.Client, listed.saved)
+		targets = op.appendTarget(ctx, targets, client, listed)
 		stale = append(stale, objects.Name(report))
 	})
 	if err != nil {
@@ -84,7 +84,7 @@ func (op *operation) prune(ctx context.Context, cutoff time.Time) error {
 }
 
 // eachObject visits the objects of those CRDs that exist, in the user's namespace if they named one.
-func (op *operation) eachObject(ctx context.Context, crdNames []string, selector string, visit func(target, *objects.Object)) error {
+func (op *operation) eachObject(ctx context.Context, crdNames []string, selector string, visit func(*objects.Client, *objects.Packed, *objects.Object)) error {
 	for _, name := range crdNames {
 		crd, err := op.reader().CRD(ctx, name)
 		if apierrors.IsNotFound(err) {
@@ -97,12 +97,12 @@ func (op *operation) eachObject(ctx context.Context, crdNames []string, selector
 		if crd.Namespaced {
 			namespace = op.scope
 		}
-		client := objects.Client{Clients: op.clients, CRD: crd}
+		client := &objects.Client{Clients: op.clients, CRD: crd}
 		var unreadable error
 		err = client.List(crd.Readable(), namespace).Labelled(selector).Each(ctx, func(listed *objects.Packed) {
 			object, err := listed.Unpack()
 			if err == nil {
-				visit(target{Client: client, saved: listed}, object)
+				visit(client, listed, object)
 			}
 			unreadable = cmp.Or(unreadable, err)
 		})

@@ -30,7 +30,7 @@ func (r *rescue) isInTheWay(hook backend.Webhook) bool {
 		return hook.Selects(object, nil)
 	}
 	for _, kind := range r.kinds {
-		if hook.Blocks(kind.crd, registrationv1.Update, registrationv1.Delete) && slices.ContainsFunc(kind.targets, func(t target) bool { return selects(t.saved) }) {
+		if hook.Blocks(kind.crd, registrationv1.Update, registrationv1.Delete) && slices.ContainsFunc(kind.targets, func(t target) bool { return selects(t.saved.Open()) }) {
 			return true
 		}
 	}
@@ -54,14 +54,15 @@ func (r *rescue) backUpBlockers(ctx context.Context, blockers []backend.DeadConf
 	for _, api := range r.sweep.deadAPIs {
 		all = append(all, api.Object)
 	}
-	packed := make([]*objects.Packed, len(all))
-	for i, object := range all {
-		var err error
-		if packed[i], err = objects.Pack(object); err != nil {
+	var saved []*objects.Shelved
+	for _, object := range all {
+		packed, err := objects.Pack(object)
+		if err != nil {
 			return err
 		}
+		saved = append(saved, r.shelf.Add(packed))
 	}
-	return r.backUp(ctx, "webhooks", packed)
+	return r.backUp(ctx, "webhooks", saved)
 }
 
 // removeBlockers takes the webhooks first, since one may refuse the deletion of an APIService.

@@ -113,7 +113,7 @@ func (r *rescue) detach(ctx context.Context, roots cluster.Roots, children []tar
 	})
 	blocked := map[types.UID]error{}
 	var mu sync.Mutex
-	inParallel(ctx, "Detaching", len(direct), func(i int) {
+	perObject(ctx, "Detaching", len(direct), func(i int) {
 		child := direct[i]
 		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 			live, err := child.InOriginalVersion(child.saved).Get(ctx, child.saved.GetName(), metav1.GetOptions{})
@@ -142,8 +142,9 @@ func (k *kindRescue) awaitChildren(children []cluster.Child, going sets.Set[type
 	for _, child := range children {
 		for _, owner := range child.Owners {
 			if planned, found := k.steps[owner]; found && going.Has(child.UID) {
-				planned.collectors = nil
-				k.steps[owner] = planned
+				waiting := *planned
+				waiting.collectors = nil
+				k.steps[owner] = &waiting
 			}
 		}
 	}
@@ -157,7 +158,7 @@ func (r *rescue) warnOfPruning(detached []target) {
 	}
 	var tracked []string
 	for _, child := range detached {
-		if isTracked(child.saved) {
+		if isTracked(child.saved.Open()) {
 			tracked = append(tracked, ref(child.saved))
 		}
 	}

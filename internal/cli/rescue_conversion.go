@@ -26,7 +26,7 @@ import (
 func (k *kindRescue) read(ctx context.Context) (targets []target, err error) {
 	task := progress.Start(ctx, "Reading "+k.crd.Kind+" objects", 0)
 	defer task.End()
-	client := objects.Client{Clients: k.clients, CRD: k.crd}
+	client := &objects.Client{Clients: k.clients, CRD: k.crd}
 	failures := len(k.outcome.Failed)
 	err = kube.InAnyVersion(k.crd, func(resource schema.GroupVersionResource) error {
 		targets = nil
@@ -44,7 +44,7 @@ func (k *kindRescue) read(ctx context.Context) (targets []target, err error) {
 }
 
 // eachTarget visits the targets whole. Of a built-in kind few objects are, so it reads only the metadata of the others.
-func (k *kindRescue) eachTarget(ctx context.Context, client objects.Client, resource schema.GroupVersionResource, visit func(*objects.Packed)) error {
+func (k *kindRescue) eachTarget(ctx context.Context, client *objects.Client, resource schema.GroupVersionResource, visit func(*objects.Packed)) error {
 	if !k.crd.BuiltIn {
 		return client.List(resource, k.within).Each(ctx, func(object *objects.Packed) {
 			if k.isTarget(object) {

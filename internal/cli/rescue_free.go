@@ -55,8 +55,10 @@ func (k *kindRescue) freeAll(ctx context.Context, targets []target) error {
 	if err := k.convertForWrites(ctx); err != nil {
 		return err
 	}
+	// Views are believed by their adoption, which is new.
+	adopted := &objects.Client{Clients: k.clients, CRD: k.crd}
 	for i := range unconverted {
-		unconverted[i].CRD = k.crd
+		unconverted[i].Client = adopted
 	}
 	return k.freeEach(ctx, unconverted, func(t target, err error) { k.record(ref(t.saved), err) })
 }
@@ -107,7 +109,7 @@ func (k *kindRescue) free(ctx context.Context, t target, live *objects.Packed) e
 }
 
 // stillThere says why an object is not gone after its steps, or is nil.
-func stillThere(before *objects.Packed, done steps) error {
+func stillThere(before *objects.Packed, done *steps) error {
 	waitsFor := sets.New(before.GetFinalizers()...).Delete(done.finalizers...).Delete(done.collectors...)
 	switch {
 	case !done.letsGo && before.GetDeletionTimestamp() == nil:

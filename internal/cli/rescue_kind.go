@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/holders"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/orphan"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
@@ -26,14 +28,14 @@ type kindRescue struct {
 
 	// targets are the objects to save, and steps says what is then done to each.
 	targets []target
-	steps   map[types.UID]steps
+	steps   map[types.UID]*steps
 	// left are the finalizers that stay, by holders.Key.
 	left map[string]*leftFinalizer
 	// stopRequesting ends the request that the server convert for the CRD. It is nil if there is none.
 	stopRequesting func()
 }
 
-// steps are what a rescue does to one object.
+// steps are what a rescue does to an object. Objects that get the same share one, so it never changes.
 type steps struct {
 	deletes bool
 	// finalizers are the controllers' that it removes. untied are those among them whose controller is unknown.
@@ -47,7 +49,7 @@ type steps struct {
 func (s steps) any() bool { return s.deletes || len(s.finalizers)+len(s.collectors) > 0 }
 
 func (r *rescue) addKind(crd *model.CRD, named []string, within string) *kindRescue {
-	kind := &kindRescue{rescue: r, crd: crd, named: named, within: within, steps: map[types.UID]steps{}, left: map[string]*leftFinalizer{}}
+	kind := &kindRescue{rescue: r, crd: crd, named: named, within: within, steps: map[types.UID]*steps{}, left: map[string]*leftFinalizer{}}
 	switch {
 	case !crd.Namespaced:
 		kind.within = metav1.NamespaceAll
@@ -120,9 +122,13 @@ func (k *kindRescue) decide(ctx context.Context, found []target) error {
 	if err != nil {
 		return err
 	}
+	last := &steps{}
 	for _, t := range found {
-		planned, refused := k.stepsFor(known, t.saved)
-		k.steps[t.saved.GetUID()] = planned
+		planned, refused := k.stepsFor(known, t.saved.Open())
+		if !reflect.DeepEqual(planned, *last) {
+			last = &planned
+		}
+		k.steps[t.saved.GetUID()] = last
 		if planned.any() || !refused && !k.crd.BuiltIn {
 			k.targets = append(k.targets, t)
 		}
@@ -135,11 +141,12 @@ func (k *kindRescue) decide(ctx context.Context, found []target) error {
 }
 
 func (k *kindRescue) holdersOf(ctx context.Context, targets []target) (*orphan.Holders, error) {
-	summaries := make([]model.Object, len(targets))
-	for i, t := range targets {
-		summaries[i] = model.Object{Namespace: t.saved.GetNamespace(), Name: t.saved.GetName(), Ties: model.Ties{Finalizers: t.saved.GetFinalizers()}}
+	var concerned holders.Concerned
+	for _, t := range targets {
+		object := t.saved.Open()
+		concerned.Add(t.saved.GetNamespace(), t.saved.GetName(), object.Finalizers)
 	}
-	return k.finder.For(ctx, k.crd, summaries)
+	return k.finder.For(ctx, k.crd, concerned)
 }
 
 // stepsFor decides on one object, and notes the finalizers that stay. It reports whether the operator of its kind

@@ -40,15 +40,19 @@ func (r *rescue) sweepNamespace(ctx context.Context, name string) error {
 }
 
 // findSpecFinalizers takes only those that the user has named. Kubernetes' own stays, so no content is stranded.
-func (r *rescue) findSpecFinalizers(ctx context.Context, name string) (err error) {
-	r.sweep.named, err = objects.Client{Clients: r.clients}.Get(ctx, namespaceKind().Resource, metav1.NamespaceNone, name)
+func (r *rescue) findSpecFinalizers(ctx context.Context, name string) error {
+	if len(r.request.Named) == 0 {
+		return nil
+	}
+	packed, err := objects.Client{Clients: r.clients}.Get(ctx, namespaceKind().Resource, metav1.NamespaceNone, name)
 	var namespace corev1.Namespace
 	if err == nil {
-		err = json.Unmarshal(r.sweep.named.JSON(), &namespace)
+		err = json.Unmarshal(packed.JSON(), &namespace)
 	}
 	if err != nil {
 		return fmt.Errorf("reading Namespace %s: %w", name, err)
 	}
+	r.sweep.named = r.shelf.Add(packed)
 	r.sweep.inSpec = slices.DeleteFunc(model.SpecFinalizers(&namespace), func(finalizer string) bool { return !slices.Contains(r.request.Named, finalizer) })
 	return nil
 }

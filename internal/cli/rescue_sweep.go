@@ -29,7 +29,7 @@ type sweep struct {
 	deadAPIs []backend.APIService
 	// inSpec are the finalizers to remove from the spec of the one Namespace that the user has named.
 	inSpec []string
-	named  *objects.Packed
+	named  *objects.Shelved
 }
 
 type kindContents struct {

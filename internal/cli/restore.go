@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,8 +59,8 @@ Finalizers are left for the controllers to add.
 }
 
 // load reads everything before anything is created, so that damage stops the restore whole.
-func (op *operation) load(ctx context.Context, snapshots, files []string, reader manifests.Files) ([]*objects.Packed, error) {
-	var all []*objects.Packed
+func (op *operation) load(ctx context.Context, snapshots, files []string, reader manifests.Files) ([]*objects.Shelved, error) {
+	var all []*objects.Shelved
 	for _, name := range snapshots {
 		loaded, err := manifests.ReadSnapshot(ctx, op.snapshots(), name)
 		if err != nil {
@@ -82,7 +81,7 @@ func (op *operation) load(ctx context.Context, snapshots, files []string, reader
 	return all, nil
 }
 
-func (op *operation) restore(ctx context.Context, all []*objects.Packed, options restoreOptions) error {
+func (op *operation) restore(ctx context.Context, all []*objects.Shelved, options restoreOptions) error {
 	saved, all, err := index(all)
 	if err != nil {
 		return fmt.Errorf("%w. Nothing was created", err)
@@ -90,11 +89,14 @@ func (op *operation) restore(ctx context.Context, all []*objects.Packed, options
 	for _, group := range byKind(all) {
 		listed := make([]string, len(group))
 		for i, object := range group {
-			listed[i] = text.Name(object.GetNamespace(), cmp.Or(object.GetName(), object.GetGenerateName()))
+			listed[i] = objects.Name(object)
+			if object.GetName() == "" {
+				listed[i] += object.Open().GenerateName
+			}
 		}
-		op.plan("Create %s, except those that exist: %s", text.Count(len(group), group[0].Kind+" object"), text.Few(listed))
+		op.plan("Create %s, except those that exist: %s", text.Count(len(group), group[0].GroupVersionKind().Kind+" object"), text.Few(listed))
 	}
-	if slices.ContainsFunc(all, func(object *objects.Packed) bool { return identity(object).GroupKind == model.ClaimKind }) {
+	if slices.ContainsFunc(all, func(object *objects.Shelved) bool { return objects.Ref(object).GroupKind == model.ClaimKind }) {
 		op.say("A volume claim that is created again gets its data back only if its volume was kept.")
 	}
 	op.warnOfOperators(ctx, all)
@@ -107,7 +109,7 @@ func (op *operation) restore(ctx context.Context, all []*objects.Packed, options
 	}
 	creator := &creator{operation: op, restoreOptions: options, saved: saved, mapper: mapper}
 	for _, wave := range saved.waves(all) {
-		inParallel(ctx, "Creating", len(wave), func(i int) { creator.restore(ctx, wave[i]) })
+		perObject(ctx, "Creating", len(wave), func(i int) { creator.restore(ctx, wave[i]) })
 	}
 	return nil
 }

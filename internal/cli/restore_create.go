@@ -31,13 +31,13 @@ type creator struct {
 	saved  savedObjects
 	mapper meta.RESTMapper
 
-	mappings   sync.Map // GroupVersionKind to func() (*meta.RESTMapping, error)
-	converters sync.Map // CRD name to func() (*view.Converter, error)
+	mappings   kube.Memo[schema.GroupVersionKind, *meta.RESTMapping]
+	converters kube.Memo[string, *view.Converter]
 	// newCRDs are those of this restore, which the mapper may not know yet.
 	newCRDs sync.Map // GroupKind to *model.CRD
 	// createdCRDs are the names of those that did not exist.
 	createdCRDs sync.Map
-	failed      sync.Map // *objects.Packed to true
+	failed      sync.Map // *objects.Shelved to true
 }
 
 // kindClient reaches the objects of one kind in one namespace.
@@ -59,10 +59,7 @@ func (c *creator) client(kind schema.GroupVersionKind, namespace string) (kindCl
 		crd := found.(*model.CRD)
 		return at(crd.At(kind.Version), crd.Namespaced), nil
 	}
-	lookUp, _ := c.mappings.LoadOrStore(kind, sync.OnceValues(func() (*meta.RESTMapping, error) {
-		return c.mapper.RESTMapping(kind.GroupKind(), kind.Version)
-	}))
-	mapping, err := lookUp.(func() (*meta.RESTMapping, error))()
+	mapping, err := c.mappings.Get(kind, func() (*meta.RESTMapping, error) { return c.mapper.RESTMapping(kind.GroupKind(), kind.Version) })
 	if err != nil {
 		return kindClient{}, fmt.Errorf("install its CRD first: %w", err)
 	}
@@ -70,10 +67,10 @@ func (c *creator) client(kind schema.GroupVersionKind, namespace string) (kindCl
 }
 
 // restore creates one object, and records how that went.
-func (c *creator) restore(ctx context.Context, saved *objects.Packed) {
+func (c *creator) restore(ctx context.Context, saved *objects.Shelved) {
 	err := c.create(ctx, saved)
 	failed := err != nil && !errors.As(err, new(skip))
-	if !failed && identity(saved).GroupKind == model.CRDKind {
+	if !failed && objects.Ref(saved).GroupKind == model.CRDKind {
 		if waitErr := c.awaitEstablished(ctx, saved.GetName()); waitErr != nil {
 			err = waitErr
 			failed = true
@@ -85,8 +82,8 @@ func (c *creator) restore(ctx context.Context, saved *objects.Packed) {
 	c.record(ref(saved), err)
 }
 
-func (c *creator) create(ctx context.Context, saved *objects.Packed) error {
-	original, err := c.original(ctx, saved)
+func (c *creator) create(ctx context.Context, saved *objects.Shelved) error {
+	original, err := c.original(ctx, saved.Open())
 	if err != nil {
 		return err
 	}
@@ -119,7 +116,7 @@ func (c *creator) create(ctx context.Context, saved *objects.Packed) error {
 	if len(gone) > 0 {
 		c.note(ref(saved), "it was created without its owner "+text.And(gone)+", which no longer exists")
 	}
-	if identity(saved).GroupKind == model.CRDKind {
+	if objects.Ref(saved).GroupKind == model.CRDKind {
 		c.createdCRDs.Store(created.GetName(), true)
 	}
 	// With their CRD, objects get their status too, or finished jobs would run again.
@@ -143,33 +140,35 @@ func (c *creator) createWithNamespace(ctx context.Context, client kindClient, ob
 }
 
 // original turns a view, as another tool's backup holds them, into its original.
-func (c *creator) original(ctx context.Context, object *objects.Packed) (*objects.Object, error) {
-	if object.Annotations[names.Original] == "" {
-		return object.Unpack()
+func (c *creator) original(ctx context.Context, saved *objects.Packed) (*objects.Object, error) {
+	object, err := saved.Unpack()
+	if err != nil || saved.Annotations[names.Original] == "" {
+		return object, err
 	}
-	original, err := unview(object)
+	packed, original, err := unview(saved)
 	if err != nil {
 		return nil, err
 	}
-	client, err := c.client(original.GroupVersionKind(), original.GetNamespace())
+	converter, err := c.converterFor(ctx, original)
+	switch {
+	case err != nil:
+		return nil, err
+	case !c.discardEdits && !objects.IsViewOf(object, original, converter):
+		return nil, errEditedView
+	case packed.Annotations[names.Original] != "":
+		// The original was itself stored as a view.
+		return c.original(ctx, packed)
+	}
+	return original, nil
+}
+
+func (c *creator) converterFor(ctx context.Context, object *objects.Object) (*view.Converter, error) {
+	client, err := c.client(object.GroupVersionKind(), object.GetNamespace())
 	if err != nil {
 		return nil, err
 	}
 	crdName := client.Resource.String()
-	load, _ := c.converters.LoadOrStore(crdName, sync.OnceValues(func() (*view.Converter, error) { return c.converter(ctx, crdName) }))
-	converter, err := load.(func() (*view.Converter, error))()
-	if err != nil {
-		return nil, err
-	}
-	both, err := objects.UnpackAll([]*objects.Packed{object, original})
-	if err != nil {
-		return nil, err
-	}
-	if !c.discardEdits && !objects.IsViewOf(both[0], both[1], converter) {
-		return nil, errEditedView
-	}
-	// The original may itself have been stored as a view.
-	return c.original(ctx, original)
+	return c.converters.Get(crdName, func() (*view.Converter, error) { return c.converter(ctx, crdName) })
 }
 
 func restoreStatus(ctx context.Context, client dynamic.ResourceInterface, written, saved *objects.Object) error {

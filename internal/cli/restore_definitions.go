@@ -20,7 +20,7 @@ import (
 
 // isDefinition reports whether an object is one that others need before they can be created.
 func isDefinition(object objects.Any) bool {
-	kind := identity(object).GroupKind
+	kind := objects.Ref(object).GroupKind
 	return kind == model.CRDKind || kind == model.NamespaceKind
 }
 
@@ -28,7 +28,7 @@ func isDefinition(object objects.Any) bool {
 // too. An adopted CRD gets its own conversion stanza again.
 func withoutLifeguard(saved *objects.Object) (*objects.Object, error) {
 	object := saved
-	if identity(saved).GroupKind == model.CRDKind && saved.GetAnnotations()[names.Adoption] != "" {
+	if objects.Ref(saved).GroupKind == model.CRDKind && saved.GetAnnotations()[names.Adoption] != "" {
 		var crd apiextensionsv1.CustomResourceDefinition
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(saved.Object, &crd); err != nil {
 			return nil, err
@@ -59,7 +59,7 @@ const helmManager = "helm"
 // createAs creates an object, strictly, so that a field which the CRD has dropped since is an error and not
 // a silent loss. A chart's CRD is applied under Helm's name, or Helm 4 would meet conflicts on it.
 func createAs(ctx context.Context, client dynamic.ResourceInterface, object *objects.Object) (*objects.Object, error) {
-	if identity(object).GroupKind == model.CRDKind && helm.OwnerOf(object).Exists() {
+	if objects.Ref(object).GroupKind == model.CRDKind && helm.OwnerOf(object).Exists() {
 		if _, err := client.Get(ctx, object.GetName(), metav1.GetOptions{}); apierrors.IsNotFound(err) {
 			delete(object.Object, "status")
 			return client.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: helmManager})
@@ -69,14 +69,14 @@ func createAs(ctx context.Context, client dynamic.ResourceInterface, object *obj
 }
 
 // warnOfOperators says which running operators will take the restored objects for new ones.
-func (op *operation) warnOfOperators(ctx context.Context, all []*objects.Packed) {
+func (op *operation) warnOfOperators(ctx context.Context, all []*objects.Shelved) {
 	cfg, err := op.serverConfig(ctx)
 	if err != nil {
 		return
 	}
 	operators := op.reader().Operators(ctx, cfg)
 	for _, group := range byKind(all) {
-		ref := identity(group[0])
+		ref := objects.Ref(group[0])
 		if !strings.Contains(ref.Group, ".") || isDefinition(group[0]) {
 			continue
 		}

@@ -13,23 +13,19 @@ import (
 )
 
 // savedObjects are those of one restore, by kind, namespace and name. A file may have lost their UIDs.
-type savedObjects map[model.ObjectRef]*objects.Packed
-
-func identity(object objects.Any) model.ObjectRef {
-	return model.ObjectRef{GroupKind: object.GroupVersionKind().GroupKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
-}
+type savedObjects map[model.ObjectRef]*objects.Shelved
 
 // index looks the objects up by name, and drops those that are there twice. Of two that differ it cannot
 // tell which is wanted.
-func index(all []*objects.Packed) (saved savedObjects, distinct []*objects.Packed, err error) {
+func index(all []*objects.Shelved) (saved savedObjects, distinct []*objects.Shelved, err error) {
 	saved = savedObjects{}
 	for _, object := range all {
-		earlier := saved[identity(object)]
+		earlier := saved[objects.Ref(object)]
 		switch {
 		case earlier == nil || object.GetName() == "":
-			saved[identity(object)] = object
+			saved[objects.Ref(object)] = object
 			distinct = append(distinct, object)
-		case !sameAuthored(earlier, object):
+		case !sameAuthored(earlier.Open(), object.Open()):
 			return nil, nil, fmt.Errorf("%s is there twice, with different content; give only one", ref(object))
 		}
 	}
@@ -37,7 +33,7 @@ func index(all []*objects.Packed) (saved savedObjects, distinct []*objects.Packe
 }
 
 // owner returns the saved object that an owner reference names, or nil.
-func (s savedObjects) owner(child objects.Any, reference metav1.OwnerReference) *objects.Packed {
+func (s savedObjects) owner(child objects.Any, reference metav1.OwnerReference) *objects.Shelved {
 	id := model.ObjectRef{GroupKind: schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind(), Name: reference.Name}
 	if clusterScoped := s[id]; clusterScoped != nil {
 		return clusterScoped
@@ -48,8 +44,8 @@ func (s savedObjects) owner(child objects.Any, reference metav1.OwnerReference) 
 
 // waves splits objects so that those of a wave can be created at once. Namespaces and CRDs come first,
 // and an owner before what it owns. Otherwise kinds keep the order of the file.
-func (s savedObjects) waves(all []*objects.Packed) [][]*objects.Packed {
-	var first, waiting []*objects.Packed
+func (s savedObjects) waves(all []*objects.Shelved) [][]*objects.Shelved {
+	var first, waiting []*objects.Shelved
 	for _, object := range all {
 		if isDefinition(object) {
 			first = append(first, object)
@@ -59,7 +55,7 @@ func (s savedObjects) waves(all []*objects.Packed) [][]*objects.Packed {
 	}
 	// A Namespace or a CRD that has an owner in the file waits for it, like any other object.
 	waiting = append(first, waiting...)
-	var waves [][]*objects.Packed
+	var waves [][]*objects.Shelved
 	for len(waiting) > 0 {
 		ready, later := s.withoutWaitingOwners(waiting)
 		if len(ready) == 0 {
@@ -73,7 +69,7 @@ func (s savedObjects) waves(all []*objects.Packed) [][]*objects.Packed {
 	return waves
 }
 
-func (s savedObjects) withoutWaitingOwners(waiting []*objects.Packed) (ready, later []*objects.Packed) {
+func (s savedObjects) withoutWaitingOwners(waiting []*objects.Shelved) (ready, later []*objects.Shelved) {
 	pending := sets.New(waiting...)
 	for _, object := range waiting {
 		if slices.ContainsFunc(object.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return pending.Has(s.owner(object, o)) }) {
@@ -86,11 +82,11 @@ func (s savedObjects) withoutWaitingOwners(waiting []*objects.Packed) (ready, la
 }
 
 // byKind groups objects, with the kinds in the order in which they first appear.
-func byKind(all []*objects.Packed) [][]*objects.Packed {
-	var groups [][]*objects.Packed
+func byKind(all []*objects.Shelved) [][]*objects.Shelved {
+	var groups [][]*objects.Shelved
 	position := map[schema.GroupKind]int{}
 	for _, object := range all {
-		kind := identity(object).GroupKind
+		kind := objects.Ref(object).GroupKind
 		if _, found := position[kind]; !found {
 			position[kind] = len(groups)
 			groups = append(groups, nil)

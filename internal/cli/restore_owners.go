@@ -27,7 +27,7 @@ var remadeKinds = sets.New(
 // isRemade reports whether an object's controller is restored too, and makes such objects again.
 func (c *creator) isRemade(object *objects.Object) bool {
 	controller := metav1.GetControllerOf(object)
-	return remadeKinds.Has(identity(object).GroupKind) && controller != nil && c.saved.owner(object, *controller) != nil
+	return remadeKinds.Has(objects.Ref(object).GroupKind) && controller != nil && c.saved.owner(object, *controller) != nil
 }
 
 // livingOwners points each owner reference at today's object of that name. It also names the owners

@@ -23,17 +23,18 @@ var errEditedView = errors.New("it is a view whose content no longer matches the
 	". To take the original all the same, add --" + discardEditsFlag + ". To keep the content as it stands, remove the annotation")
 
 // unview returns the original in the annotation of a view, or of a copy of one.
-func unview(object *objects.Packed) (*objects.Packed, error) {
-	original, origin, err := objects.Unview(object, (*view.Object).AnyOrigin)
+func unview(object *objects.Packed) (*objects.Packed, *objects.Object, error) {
+	packed, origin, err := objects.Unview(object, (*view.Object).AnyOrigin)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, nil, err
 	case origin == nil:
-		return nil, errors.New("it is a view, and its annotation " + names.Original + " is damaged")
+		return nil, nil, errors.New("it is a view, and its annotation " + names.Original + " is damaged")
 	case origin.TooLarge:
-		return nil, errors.New("it is a view without its original, and would be incomplete")
+		return nil, nil, errors.New("it is a view without its original, and would be incomplete")
 	}
-	return original, nil
+	original, err := packed.Unpack()
+	return packed, original, err
 }
 
 func (s *session) converter(ctx context.Context, crdName string) (*view.Converter, error) {
@@ -78,7 +79,7 @@ func (op *operation) storedViews(ctx context.Context, crdName string) (targets [
 	if err != nil {
 		return nil, err
 	}
-	client := objects.Client{Clients: op.clients, CRD: crd}
+	client := &objects.Client{Clients: op.clients, CRD: crd}
 	namespace := op.scope
 	err = kube.InAnyVersion(crd, func(resource schema.GroupVersionResource) error {
 		targets = nil
@@ -97,15 +98,14 @@ func (op *operation) storedViews(ctx context.Context, crdName string) (targets [
 
 // putOriginalBack replaces a stored view with its original, if a dry run shows that nothing would be lost.
 func (t target) putOriginalBack(ctx context.Context, stored *objects.Packed, converter *view.Converter, options restoreOptions) error {
-	packed, err := unview(stored)
+	_, original, err := unview(stored)
 	if err != nil {
 		return err
 	}
-	both, err := objects.UnpackAll([]*objects.Packed{stored, packed})
+	live, err := stored.Unpack()
 	if err != nil {
 		return err
 	}
-	live, original := both[0], both[1]
 	if version := original.GroupVersionKind().Version; !slices.Contains(t.CRD.Served, version) {
 		return fmt.Errorf("its original is in version %s, which is not served", version)
 	}

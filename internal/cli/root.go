@@ -64,12 +64,7 @@ func Main(ctx context.Context, streams genericiooptions.IOStreams, args []string
 		s.statusCommand(), s.doctorCommand(), s.checkCommand(), s.backupCommand(), s.drainCommand(),
 		s.rescueCommand(), s.handBackCommand(), s.restoreCommand(), s.pruneCommand(),
 	)
-	// kubectl's two dozen connection flags would bury each command's own.
-	root.SetUsageTemplate(strings.NewReplacer(
-		"{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}", globalFlags,
-		"{{.LocalFlags.FlagUsages | trimTrailingWhitespaces}}",
-		"{{if .HasParent}}{{.LocalFlags.FlagUsagesWrapped 80 | trimTrailingWhitespaces}}{{else}}  -v, --version                      Print the version\n"+globalFlags+"{{end}}",
-	).Replace(root.UsageTemplate()))
+	root.SetUsageFunc(printUsage)
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
@@ -94,8 +89,3 @@ func Main(ctx context.Context, streams genericiooptions.IOStreams, args []string
 		return int(exitUnknown)
 	}
 }
-
-const globalFlags = `  -n, --namespace string             The namespace to work in
-  -o, --output string                Output format: json or yaml
-      --lifeguard-namespace string   The server's (default "crd-lifeguard")
-  and kubectl's own, such as --kubeconfig, --context and --as`

@@ -18,16 +18,16 @@ import (
 
 // target is an object that a command removes, as it was saved.
 type target struct {
-	objects.Client
-	saved *objects.Packed
+	*objects.Client
+	saved *objects.Shelved
 }
 
 func ref(object objects.Any) string {
 	return strings.ToLower(object.GroupVersionKind().Kind) + " " + objects.Name(object)
 }
 
-func savedOf(targets []target) []*objects.Packed {
-	all := make([]*objects.Packed, len(targets))
+func savedOf(targets []target) []*objects.Shelved {
+	all := make([]*objects.Shelved, len(targets))
 	for i, t := range targets {
 		all[i] = t.saved
 	}
@@ -47,12 +47,8 @@ func (op *operation) applyEach(ctx context.Context, label string, targets []targ
 // object has changed, and the backup still holds it, apply is called again with the live one. Already gone is success.
 func tryEach(ctx context.Context, task *progress.Task, targets []target, apply func(t target, live *objects.Packed) error) []error {
 	results := slices.Repeat([]error{context.Canceled}, len(targets))
-	kube.InParallel(len(targets), func(i int) {
-		if ctx.Err() != nil {
-			return
-		}
-		defer task.Step()
-		err := apply(targets[i], targets[i].saved)
+	runSteps(ctx, task, objectsAtOnce, len(targets), func(i int) {
+		err := apply(targets[i], targets[i].saved.Open())
 		if apierrors.IsConflict(err) {
 			err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 				live, err := targets[i].reread(ctx)
@@ -69,13 +65,13 @@ func tryEach(ctx context.Context, task *progress.Task, targets []target, apply f
 
 // reread returns the target's original as it is now, unless it is no longer what was saved.
 func (t target) reread(ctx context.Context) (*objects.Packed, error) {
-	live, err := t.Read(ctx, t.ResourceOf(t.saved), t.saved.Namespace, t.saved.Name)
+	live, err := t.Read(ctx, t.ResourceOf(t.saved), t.saved.GetNamespace(), t.saved.GetName())
 	switch {
 	case err != nil:
 		return nil, err
-	case live.UID != t.saved.UID:
+	case live.UID != t.saved.GetUID():
 		return nil, skip("it was replaced by a new object of the same name")
-	case !sameAuthored(live, t.saved):
+	case !sameAuthored(live, t.saved.Open()):
 		return nil, errors.New("it changed after it was saved; run the command again")
 	}
 	return live, nil
@@ -84,15 +80,19 @@ func (t target) reread(ctx context.Context) (*objects.Packed, error) {
 // sameAuthored reports whether two objects agree in what their author wrote. Controllers keep changing the rest, and a
 // restore does not bring that back.
 func sameAuthored(a, b *objects.Packed) bool {
-	both, err := objects.UnpackAll([]*objects.Packed{a, b})
+	first, firstErr := authored(a)
+	second, secondErr := authored(b)
+	return firstErr == nil && secondErr == nil && equality.Semantic.DeepEqual(first, second)
+}
+
+func authored(packed *objects.Packed) (map[string]any, error) {
+	object, err := packed.Unpack()
 	if err != nil {
-		return false
+		return nil, err
 	}
-	for _, object := range both {
-		object.Object["metadata"] = []map[string]string{object.GetLabels(), object.GetAnnotations()}
-		delete(object.Object, "status")
-	}
-	return equality.Semantic.DeepEqual(both[0].Object, both[1].Object)
+	object.Object["metadata"] = []map[string]string{object.GetLabels(), object.GetAnnotations()}
+	delete(object.Object, "status")
+	return object.Object, nil
 }
 
 // deleteExactly deletes the object only if it is still as it was read.

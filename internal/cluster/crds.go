@@ -79,6 +79,9 @@ func revisionOf(crd *metav1.PartialObjectMetadata) crdRevision {
 
 // CRD returns one CRD as it is now.
 func (r Reader) CRD(ctx context.Context, name string) (*model.CRD, error) {
+	if r.Cache == nil {
+		return r.download(ctx, name)
+	}
 	metadata, err := r.Clients.Metadata.Resource(kube.CRDResource).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("reading CRD %s: %w", name, err)
@@ -87,7 +90,17 @@ func (r Reader) CRD(ctx context.Context, name string) (*model.CRD, error) {
 }
 
 // CRDs returns every CRD as it is now, sorted by name.
-func (r Reader) CRDs(ctx context.Context) ([]*model.CRD, error) { return r.GroupCRDs(ctx, "") }
+func (r Reader) CRDs(ctx context.Context) ([]*model.CRD, error) {
+	if r.Cache != nil {
+		return r.GroupCRDs(ctx, "")
+	}
+	// The API server serves a list from memory, and would decode each single CRD from etcd.
+	all, err := CRDSource(r.Clients).Paged(100).FirstPage(10).Ahead().List(ctx)
+	if err != nil {
+		return nil, whileListing("CRDs", err)
+	}
+	return all, nil
+}
 
 // GroupCRDs is CRDs for one API group, or for all if it is "".
 func (r Reader) GroupCRDs(ctx context.Context, apiGroup string) ([]*model.CRD, error) {
@@ -119,9 +132,13 @@ func (r Reader) resolve(ctx context.Context, revision crdRevision) (*model.CRD, 
 			return cached, nil
 		}
 	}
-	full, err := r.Clients.CRDs.Get(ctx, revision.name, metav1.GetOptions{})
+	return r.download(ctx, revision.name)
+}
+
+func (r Reader) download(ctx context.Context, name string) (*model.CRD, error) {
+	full, err := r.Clients.CRDs.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return nil, fmt.Errorf("reading CRD %s: %w", revision.name, err)
+		return nil, fmt.Errorf("reading CRD %s: %w", name, err)
 	}
 	return Summarise(full), nil
 }

@@ -19,11 +19,10 @@ import (
 // Operators finds the workloads and pods that could be a CRD's operator. It reads RBAC and each
 // namespace once, so make one for each decision.
 type Operators struct {
-	reader Reader
-	config *config.Config
-	rights func() (operator.Rights, error)
-	// byNamespace has a func() ([]model.Workload, error) for each namespace that was asked for.
-	byNamespace sync.Map
+	reader      Reader
+	config      *config.Config
+	rights      func() (operator.Rights, error)
+	byNamespace kube.Memo[string, []model.Workload]
 }
 
 // Operators starts a search whose shared reads end with ctx.
@@ -53,15 +52,14 @@ func (o *Operators) Candidates(ctx context.Context, crd *model.CRD) ([]operator.
 }
 
 func (o *Operators) workloadsIn(ctx context.Context, namespace string) ([]model.Workload, error) {
-	read, _ := o.byNamespace.LoadOrStore(namespace, sync.OnceValues(func() ([]model.Workload, error) {
+	return o.byNamespace.Get(namespace, func() ([]model.Workload, error) {
 		workloads, err := o.reader.Workloads(ctx, namespace)
 		if err != nil {
 			return nil, err
 		}
 		pods, err := o.reader.Pods(ctx, namespace)
 		return operator.WithPods(workloads, pods), err
-	}))
-	return read.(func() ([]model.Workload, error))()
+	})
 }
 
 // Running says whether a workload runs a CRD's operator, and returns that workload.

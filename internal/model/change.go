@@ -7,8 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
 // Change is what a request makes go. Whatever it does not list stays. Each way to remove an operator
@@ -117,36 +115,6 @@ func (c *Change) DeletesAnyCRDByName() bool {
 	return slices.ContainsFunc(c.Sorted(), func(node Node) bool { return node.GroupKind == CRDKind && c.DeletesByName(node.ObjectRef, node.Marks) })
 }
 
-// Removal is a Change, with the terms on which it is judged and the words for its refusal.
-type Removal struct {
-	Change
-	// Action completes "refused to", as in "uninstall release shop/database".
-	Action string
-	// Subject is the object that is deleted or, for a release, one whose marks say what manages it.
-	Subject  Node
-	Override Override
-	// Accepted are the harms that do not count although no override says so.
-	Accepted Harm
-	// Advisory means that no harm refuses it, and the remover is only warned.
-	Advisory bool
-
-	// Target names it to the plugin.
-	Target Target
-	// SparesCRDs means that the remover takes a 404 for done, so that lifeguard can keep the CRDs that it
-	// deletes by name.
-	SparesCRDs bool
-	// SkipHooks completes "To keep them,", if there is a way to go on without hooks.
-	SkipHooks string
-	// KeepCRDs is the annotation by which the remover would leave a CRD, if it has one.
-	KeepCRDs string
-	// Advice is the remover's own ways to keep the operator, or the objects.
-	Advice []text.Advice
-	// Successors have taken over parts of the Change. The dependents are theirs, and no advice deletes them.
-	Successors []Owner
-	// Unprotectable names what the remover deletes even when it is refused, and how to bring it back.
-	Unprotectable []text.Advice
-}
-
 // LostMarksOf reports whether a release's workloads, CRDs and owners all name another release, or none.
 func (c *Change) LostMarksOf(release Owner) bool {
 	lost := false
@@ -160,24 +128,4 @@ func (c *Change) LostMarksOf(release Owner) bool {
 		lost = true
 	}
 	return lost
-}
-
-// Target is an argument of the plugin's commands. It may be empty.
-type Target struct{ Argument, Namespace string }
-
-// Target names the object to the plugin.
-func (r ObjectRef) Target() Target { return Target{Argument: r.Argument(), Namespace: r.Namespace} }
-
-// Command is one of the plugin's, on the target.
-func (t Target) Command(name string) string {
-	return text.In(t.Namespace, "kubectl", "lifeguard", name, t.Argument)
-}
-
-// Override is the allow-delete annotation of a removal, and the object on which it goes.
-type Override struct {
-	Value string
-	// Object is "kind/name", as kubectl takes it. Namespace is empty for a cluster-scoped one.
-	Object, Namespace string
-	// OnCRDs means that advice puts it on a CRD that goes, which accepts less than on the Object.
-	OnCRDs bool
 }

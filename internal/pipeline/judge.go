@@ -160,10 +160,10 @@ func (j *Judge) needsSearch(finding *verdict.Finding, removal model.Removal) boo
 // nameAlong tells each finding what would go with its erased dependents.
 func (j *Judge) nameAlong(v *verdict.Verdict) {
 	for _, finding := range v.Findings {
-		var erased []impact.Effect
+		var erased []*impact.Effect
 		for _, dependent := range finding.Dependents {
 			if dependent.Harm.Has(model.Erased) {
-				erased = append(erased, dependent.Effect)
+				erased = append(erased, &dependent.Effect)
 			}
 		}
 		if len(erased) > 0 {

@@ -55,7 +55,7 @@ func conversion(c *harness.Cluster) {
 	lifeguard.Replica = lifeguard.StartReplica(lifeguard.Port)
 	theirs := startPolicyController(c, p)
 	time.Sleep(20 * time.Second)
-	report("RSS at rest: lifeguard %.1f MiB, policy-controller %.1f MiB", mebibytes(c, lifeguard.PID(), resident), mebibytes(c, theirs.PID(), resident))
+	report("RSS at rest: lifeguard %s, policy-controller %s", memoryOf(c, lifeguard.PID()), memoryOf(c, theirs.PID()))
 
 	secret, err := c.Clients.CoreV1().Secrets("crd-lifeguard").Get(context.Background(), certs.SecretName, metav1.GetOptions{})
 	harness.Check(c, err)

@@ -10,12 +10,13 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/test/standin"
 )
 
-// guard times Helm on the 20-object chart, and a rescue.
+// guard times what users wait for: Helm on the 20-object chart, a bundle, a sync and an erasure.
 func guard(c *harness.Cluster) {
 	// No call is made for a release that is left alone, so it stands for a cluster without lifeguard.
 	lifeguard := c.InstallChart("releases: [{namespace: alone, name: alone, ignore: true}]", nil)
-	lifeguard.StartReplica(lifeguard.Port)
+	lifeguard.Replica = lifeguard.StartReplica(lifeguard.Port)
 	bundle(c)
+	syncs(c, lifeguard)
 	erasure(c)
 	for _, helm := range []harness.Helm{harness.Helm3, harness.Helm4} {
 		guarded := standin.NewPolicyController(c.Using(helm), "guarded", "guarded", policyGroup)

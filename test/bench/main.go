@@ -31,6 +31,9 @@ func main() {
 		switch {
 		case os.Getenv(sectionVariable) == section.name:
 			fmt.Printf("\n## %s (%d cores)\n\n", section.name, runtime.NumCPU())
+			for _, program := range []string{harness.PolicyController(session), harness.Program(session, "crd-lifeguard"), harness.Program(session, "kubectl-lifeguard")} {
+				evict(session, program)
+			}
 			section.run(harness.Start(session))
 			session.Exit(0)
 		case os.Getenv(sectionVariable) == "" && (len(os.Args) == 1 || slices.Contains(os.Args[1:], section.name)):

@@ -3,10 +3,7 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"regexp"
 	"slices"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -43,26 +40,38 @@ func median(samples []time.Duration) time.Duration {
 
 // command is a contender that keeps its times, and the peak memory of its program.
 type command struct {
+	t       harness.T
 	run     func() harness.Result
 	times   []time.Duration
 	peakMiB int64
+	// ownCPU is what its program took of all the CPU time on the machine.
+	ownCPU, allCPU time.Duration
 }
 
 func (c *command) time() time.Duration {
+	forgetOwnPeak(c.t)
 	var result harness.Result
+	busyBefore := busy(c.t)
 	took := timed(func() { result = c.run() })
+	usage := result.Usage.(*syscall.Rusage)
 	c.times = append(c.times, took)
-	c.peakMiB = max(c.peakMiB, result.Usage.(*syscall.Rusage).Maxrss>>10)
+	c.peakMiB = max(c.peakMiB, usage.Maxrss>>10)
+	c.ownCPU += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	c.allCPU += busy(c.t) - busyBefore
 	return took
 }
 
 func (c *command) String() string {
-	return fmt.Sprintf("%v, %d MiB", short(median(c.times)), c.peakMiB)
+	summary := fmt.Sprintf("%v, %d MiB", short(median(c.times)), c.peakMiB)
+	// The kernel counts the machine's time in hundredths of a second.
+	if c.allCPU > time.Second {
+		summary += fmt.Sprintf(", %d%% of the CPU time", 100*c.ownCPU/c.allCPU)
+	}
+	return summary
 }
 
 // once runs a command that has no baseline.
-func once(what string, run func() harness.Result) {
-	c := &command{run: run}
+func once(what string, c *command) {
 	c.time()
 	report("%s: %v", what, c)
 }
@@ -81,18 +90,3 @@ func short(d time.Duration) time.Duration {
 }
 
 func report(format string, args ...any) { fmt.Printf("- "+format+"\n", args...) }
-
-// Lines of /proc/PID/status.
-const (
-	resident = "VmRSS"
-	peak     = "VmHWM"
-)
-
-// mebibytes reads a process's memory.
-func mebibytes(t harness.T, pid int, line string) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	harness.Check(t, err)
-	kilobytes, err := strconv.ParseFloat(string(regexp.MustCompile(line + `:\s+(\d+)`).FindSubmatch(status)[1]), 64)
-	harness.Check(t, err)
-	return kilobytes / 1024
-}

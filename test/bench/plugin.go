@@ -36,7 +36,6 @@ const allDone = " %d, skipped 0, failed 0"
 
 // plugin times each command beside the kubectl commands that it replaces.
 func plugin(c *harness.Cluster) {
-	harness.Program(c, "kubectl-lifeguard")
 	c.Apply(harness.SchemalessCRD("wgpolicyk8s.io", "policyreports", "PolicyReport"))
 	installCRDs(c, "small", harness.SchemalessCRD("small.example", "widgets", "Widget"))
 	fillWidgets(c, "small", 10)
@@ -66,19 +65,24 @@ func fillWidgets(c *harness.Cluster, name string, count int, finalizers ...strin
 }
 
 func shell(c *harness.Cluster, script string) *command {
-	return &command{run: func() harness.Result { return harness.Run(c, c.Command("bash", "-eo", "pipefail", "-c", script)).OK() }}
+	return &command{t: c, run: func() harness.Result { return harness.Run(c, c.Command("bash", "-eo", "pipefail", "-c", script)).OK() }}
 }
 
 func ours(c *harness.Cluster, says string, args ...string) *command {
-	return &command{run: func() harness.Result { return c.Plugin(args...).OK(says) }}
+	return &command{t: c, run: func() harness.Result { return c.Plugin(args...).OK(says) }}
+}
+
+// oursFailing is ours for a command that finds a problem.
+func oursFailing(c *harness.Cluster, says string, args ...string) *command {
+	return &command{t: c, run: func() harness.Result { return c.Plugin(args...).Fails(says) }}
 }
 
 // surveys times the commands that look at a whole cluster, in which nothing is stuck.
 func surveys(c *harness.Cluster, size string) {
 	doctor := ours(c, "Healthy", "doctor")
 	byHand := shell(c, "kubectl api-resources --verbs=list -o name | xargs -n 1 kubectl get -A >/dev/null")
-	status := &command{run: func() harness.Result { return c.Plugin("status").Fails("widgets.small.example") }}
-	check := &command{run: func() harness.Result { return c.Plugin("check").Fails("default/small") }}
+	status := oursFailing(c, "widgets.small.example", "status")
+	check := oursFailing(c, "default/small", "check")
 	rescue := ours(c, "nothing to rescue", "rescue", "--all")
 	interleaved(3, doctor.time, byHand.time, status.time, check.time, rescue.time)
 	compare("doctor with "+size, doctor, byHand)
@@ -110,7 +114,7 @@ func rescueAndPrune(c *harness.Cluster, name string, count int) {
 	fillWidgets(c, name, count, name+".example/clean-up")
 	harness.Check(c, c.Clients.Dynamic.Resource(c.CRD(resource).Readable()).Namespace("default").
 		DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-	once(fmt.Sprintf("rescue of %d", count), ours(c, fmt.Sprintf(allDone, count), "rescue", resource, "--yes").run)
+	once(fmt.Sprintf("rescue of %d", count), ours(c, fmt.Sprintf(allDone, count), "rescue", resource, "--yes"))
 
 	result := func(age time.Duration) any {
 		return map[string]any{"properties": map[string]any{"process": "background scan"}, "timestamp": map[string]any{"seconds": time.Now().Add(-age).Unix()}}
@@ -119,25 +123,22 @@ func rescueAndPrune(c *harness.Cluster, name string, count int) {
 		object.SetLabels(map[string]string{"app.kubernetes.io/managed-by": "kyverno"})
 		object.Object["results"] = []any{result(0), result(0), result(0), result(72 * time.Hour)}
 	})
-	once(fmt.Sprintf("prune-reports of %d", count), ours(c, fmt.Sprintf(allDone, count), "prune-reports", "--older-than=24h", "--yes").run)
+	once(fmt.Sprintf("prune-reports of %d", count), ours(c, fmt.Sprintf(allDone, count), "prune-reports", "--older-than=24h", "--yes"))
 }
 
 // large takes many objects through each command once, for the plugin's memory.
 func large(c *harness.Cluster) {
-	harness.Program(c, "kubectl-lifeguard")
 	dir := harness.TempDir(c)
 	c = c.In(dir)
 	installCRDs(c, "large", harness.SchemalessCRD("large.example", "widgets", "Widget"))
 	fillWidgets(c, "large", manyObjects, "large.example/clean-up")
-	once("backup", ours(c, fmt.Sprintf(" %d objects in", manyObjects), "backup", "large").run)
-	once("check", func() harness.Result { return c.Plugin("check", "large").Fails("would be erased") })
+	once("backup", ours(c, fmt.Sprintf(" %d objects in", manyObjects), "backup", "large"))
+	once("check", oursFailing(c, "would be erased", "check", "large"))
 	// No operator runs, so the objects stay for the rescue.
-	once("drain", func() harness.Result {
-		return c.Plugin("drain", "large", "--yes", "--timeout=0s").Fails(fmt.Sprintf("Deleted %d,", manyObjects))
-	})
-	once("doctor", func() harness.Result { return c.Plugin("doctor").Fails("is gone") })
-	once("rescue", ours(c, fmt.Sprintf(allDone, manyObjects), "rescue", "widgets.large.example", "--yes").run)
+	once("drain", oursFailing(c, fmt.Sprintf("Deleted %d,", manyObjects), "drain", "large", "--yes", "--timeout=0s"))
+	once("doctor", oursFailing(c, "is gone", "doctor"))
+	once("rescue", ours(c, fmt.Sprintf(allDone, manyObjects), "rescue", "widgets.large.example", "--yes"))
 	backups, err := filepath.Glob(filepath.Join(dir, "lifeguard-backup-*"))
 	harness.Check(c, err)
-	once("restore", ours(c, fmt.Sprintf("Created %d,", manyObjects), "restore", "-f", backups[0], "--yes").run)
+	once("restore", ours(c, fmt.Sprintf("Created %d,", manyObjects), "restore", "-f", backups[0], "--yes"))
 }

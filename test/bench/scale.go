@@ -32,8 +32,8 @@ func scale(c *harness.Cluster) {
 	lifeguard := c.InstallChart("", nil)
 	started := timed(func() { lifeguard.Replica = lifeguard.StartReplica(lifeguard.Port) })
 	time.Sleep(30 * time.Second)
-	report("%d CRDs of 100 kB, %d releases, %d custom resources: ready in %v, RSS %.1f MiB, peak %.1f MiB", crdCount, releaseCount, manyObjects,
-		short(started), mebibytes(c, lifeguard.PID(), resident), mebibytes(c, lifeguard.PID(), peak))
+	report("%d CRDs of 100 kB, %d releases, %d custom resources: ready in %v, RSS %s, peak %.1f MiB", crdCount, releaseCount, manyObjects,
+		short(started), memoryOf(c, lifeguard.PID()), mebibytes(c, lifeguard.PID(), peak))
 	m := interleaved(3,
 		func() time.Duration { return timed(func() { c.Plugin("doctor").OK("Healthy") }) },
 		func() time.Duration { return timed(func() { c.Plugin("check").Fails("default/few") }) },

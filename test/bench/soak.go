@@ -32,6 +32,6 @@ func soak(c *harness.Cluster) {
 			c.Plugin("rescue", p.CRD, "signed", "--yes").OK("Cleared 1")
 			p.Helm("uninstall").OK()
 		}
-		report("after %v and %d rounds: RSS %.1f MiB", time.Since(start).Round(time.Minute), rounds, mebibytes(c, replica.PID(), resident))
+		report("after %v and %d rounds: RSS %s", time.Since(start).Round(time.Minute), rounds, memoryOf(c, replica.PID()))
 	}
 }

@@ -65,5 +65,11 @@ func objectsOf(file []byte) ([]*objects.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return objects.UnpackAll(all)
+	unpacked := make([]*objects.Object, len(all))
+	for i, object := range all {
+		if unpacked[i], err = object.Open().Unpack(); err != nil {
+			return nil, err
+		}
+	}
+	return unpacked, nil
 }

@@ -42,10 +42,14 @@ func backedUp(t *testing.T, dir, label string) map[string]*objects.Object {
 	return byName
 }
 
-func unpacked(t *testing.T, packed []*objects.Packed) []*objects.Object {
+func unpacked(t *testing.T, shelved []*objects.Shelved) []*objects.Object {
 	t.Helper()
-	all, err := objects.UnpackAll(packed)
-	harness.Check(t, err)
+	var all []*objects.Object
+	for _, each := range shelved {
+		object, err := each.Open().Unpack()
+		harness.Check(t, err)
+		all = append(all, object)
+	}
 	return all
 }
 

@@ -22,7 +22,7 @@ type block struct {
 	// finalizer is empty for pods that wait for their node.
 	finalizer string
 	holder    orphan.Holder
-	objects   []waiting
+	objects   []*summary
 	// overdue means that some have waited too long, and abandoned that waiting will not help.
 	overdue, abandoned bool
 	// waitsFor is what Kubernetes is seen to wait for, before it removes a finalizer of its own.
@@ -77,7 +77,7 @@ func (k *kindStatus) sortOut(known *orphan.Holders, isOverdue func(time.Time) bo
 }
 
 // awaited returns the finalizers of an object that is being deleted. A CRD's own is seen to with its objects.
-func (k *kindStatus) awaited(object waiting) []string {
+func (k *kindStatus) awaited(object *summary) []string {
 	if k.GroupKind() == model.PodKind && len(object.Finalizers) == 0 {
 		return []string{""}
 	}

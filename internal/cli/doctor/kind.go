@@ -8,6 +8,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/holders"
@@ -25,7 +26,7 @@ type kindStatus struct {
 	// namespaces are those that have objects.
 	namespaces sets.Set[string]
 	// waiting are being deleted. Their Finalizers include those of Kubernetes.
-	waiting []waiting
+	waiting []*summary
 	// finalized has, for each finalizer of a controller, the objects with it that are not being deleted.
 	finalized map[string]*liveObjects
 	// views are stored as views, and deletedViews may be.
@@ -46,14 +47,17 @@ type kindStatus struct {
 	shown bool
 }
 
-type waiting struct {
-	model.Object
-	deletedAt time.Time
+// summary is what a diagnosis needs of an object.
+type summary struct {
+	Namespace, Name string
+	UID             types.UID
+	Finalizers      []string
+	deletedAt       time.Time
 }
 
 type liveObjects struct {
 	count  int
-	sample model.Object
+	sample *summary
 }
 
 func newKindStatus(kind *model.CRD) *kindStatus {
@@ -97,14 +101,15 @@ func (k *kindStatus) note(object *metav1.PartialObjectMetadata) {
 	case stored:
 		k.views = append(k.views, objects.Name(object))
 	}
-	summary := model.Object{Namespace: object.Namespace, Name: object.Name, Ties: model.Ties{UID: object.UID, Finalizers: object.Finalizers}}
+	noted := &summary{Namespace: object.Namespace, Name: object.Name, UID: object.UID, Finalizers: object.Finalizers}
 	if deleting {
-		k.waiting = append(k.waiting, waiting{Object: summary, deletedAt: object.DeletionTimestamp.Time})
+		noted.deletedAt = object.DeletionTimestamp.Time
+		k.waiting = append(k.waiting, noted)
 		return
 	}
 	for _, finalizer := range model.ControllerFinalizers(object) {
 		if k.finalized[finalizer] == nil {
-			k.finalized[finalizer] = &liveObjects{sample: summary}
+			k.finalized[finalizer] = &liveObjects{sample: noted}
 		}
 		k.finalized[finalizer].count++
 	}
@@ -136,14 +141,14 @@ func conversionCause(err error) (Cause, string) {
 
 // findControllers looks for the operator of a CRD and for those behind the finalizers, if some object needs one.
 func (k *kindStatus) findControllers(ctx context.Context, finder *holders.Finder, isOverdue func(time.Time) bool) error {
-	var concerned []model.Object
+	var concerned holders.Concerned
 	for _, object := range k.waiting {
-		concerned = append(concerned, object.Object)
+		concerned.Add(object.Namespace, object.Name, object.Finalizers)
 	}
 	for _, live := range k.finalized {
-		concerned = append(concerned, live.sample)
+		concerned.Add(live.sample.Namespace, live.sample.Name, live.sample.Finalizers)
 	}
-	if !k.BuiltIn && (len(concerned) > 0 || k.failure != nil) {
+	if !k.BuiltIn && (!concerned.IsEmpty() || k.failure != nil) {
 		running, workload := finder.Operators().Running(ctx, k.CRD)
 		k.operator = running
 		k.operatorNamespace = workload.Namespace
@@ -164,7 +169,7 @@ func (k *kindStatus) findControllers(ctx context.Context, finder *holders.Finder
 
 // needsHolders reports whether it matters whose some finalizer is. Those on the live objects of a CRD are taken for its operator's.
 func (k *kindStatus) needsHolders() bool {
-	return k.BuiltIn && len(k.finalized) > 0 || slices.ContainsFunc(k.waiting, func(object waiting) bool {
+	return k.BuiltIn && len(k.finalized) > 0 || slices.ContainsFunc(k.waiting, func(object *summary) bool {
 		return slices.ContainsFunc(object.Finalizers, model.IsControllerFinalizer)
 	})
 }

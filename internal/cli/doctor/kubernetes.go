@@ -52,7 +52,7 @@ func (s *clusterState) readWaitsFor(ctx context.Context, reader cluster.Reader, 
 // sampled is how many objects of a block are looked into. A report names only a few.
 const sampled = 10
 
-func (b *block) sample() []waiting { return b.objects[:min(len(b.objects), sampled)] }
+func (b *block) sample() []*summary { return b.objects[:min(len(b.objects), sampled)] }
 
 func (b *block) add(ref model.ObjectRef) {
 	if !slices.Contains(b.waitsFor, ref) {
@@ -62,7 +62,7 @@ func (b *block) add(ref model.ObjectRef) {
 
 func (b *block) addChildren(children []cluster.Child) {
 	for _, child := range children {
-		if slices.ContainsFunc(b.sample(), func(object waiting) bool { return slices.Contains(child.Owners, object.UID) }) {
+		if slices.ContainsFunc(b.sample(), func(object *summary) bool { return slices.Contains(child.Owners, object.UID) }) {
 			b.waitsFor = append(b.waitsFor, model.ObjectRef{GroupKind: child.Kind.GroupKind, Namespace: child.Namespace, Name: child.Name})
 		}
 	}

@@ -90,13 +90,13 @@ func (s *clusterState) blockingWebhooks(namespace *corev1.Namespace) []blocker {
 // refusesIn reports whether a dead webhook matches what Kubernetes or a controller has yet to do in a namespace.
 func (s *clusterState) refusesIn(hook backend.Webhook, namespace string) bool {
 	return hook.BlocksFinishingNamespaces() || slices.ContainsFunc(s.kinds, func(k *kindStatus) bool {
-		waits := slices.ContainsFunc(k.waiting, func(object waiting) bool { return object.Namespace == namespace })
+		waits := slices.ContainsFunc(k.waiting, func(object *summary) bool { return object.Namespace == namespace })
 		return k.namespaces.Has(namespace) && hook.Blocks(k.CRD, registrationv1.Delete) || waits && hook.Blocks(k.CRD, registrationv1.Update)
 	})
 }
 
 // namespaceHeldBy is the one that cannot go before an object does, or "".
-func (k *kindStatus) namespaceHeldBy(object waiting) string {
+func (k *kindStatus) namespaceHeldBy(object *summary) string {
 	if k.GroupKind() == model.NamespaceKind {
 		return object.Name
 	}
@@ -111,7 +111,7 @@ func (s *clusterState) leftToNamespaces(k *kindStatus, b *block) bool {
 			stuck.Insert(namespace.Name)
 		}
 	}
-	elsewhere := slices.ContainsFunc(b.objects, func(object waiting) bool { return !stuck.Has(k.namespaceHeldBy(object)) })
+	elsewhere := slices.ContainsFunc(b.objects, func(object *summary) bool { return !stuck.Has(k.namespaceHeldBy(object)) })
 	return b.holder.Standing == orphan.Departed && !k.Terminating && !elsewhere
 }
 
@@ -124,7 +124,7 @@ func (s *clusterState) blockingKinds(namespace string, finding *Finding) []block
 		}
 		for _, whole := range k.blocks {
 			b := *whole
-			b.objects = slices.DeleteFunc(slices.Clone(b.objects), func(object waiting) bool { return k.namespaceHeldBy(object) != namespace })
+			b.objects = slices.DeleteFunc(slices.Clone(b.objects), func(object *summary) bool { return k.namespaceHeldBy(object) != namespace })
 			if len(b.objects) == 0 {
 				continue
 			}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/backend"
@@ -44,8 +45,26 @@ func NewFinder(ctx context.Context, reader cluster.Reader, cfg *config.Config, c
 // Operators is the search for workloads that the Finder uses.
 func (f *Finder) Operators() *cluster.Operators { return f.operators }
 
+// Concerned are the objects of one kind that a question is about. The zero value has none.
+type Concerned struct {
+	names      []types.NamespacedName
+	finalizers sets.Set[string]
+}
+
+// Add adds one.
+func (c *Concerned) Add(namespace, name string, finalizers []string) {
+	if c.finalizers == nil {
+		c.finalizers = sets.New[string]()
+	}
+	c.names = append(c.names, types.NamespacedName{Namespace: namespace, Name: name})
+	c.finalizers.Insert(finalizers...)
+}
+
+// IsEmpty reports whether there are none.
+func (c *Concerned) IsEmpty() bool { return len(c.names) == 0 }
+
 // For reads the facts for some objects of a kind.
-func (f *Finder) For(ctx context.Context, kind *model.CRD, objects []model.Object) (*orphan.Holders, error) {
+func (f *Finder) For(ctx context.Context, kind *model.CRD, objects Concerned) (*orphan.Holders, error) {
 	h := &orphan.Holders{
 		Kind: kind, Config: f.config, CRDs: f.crds, RuledOut: f.RuledOut,
 		Shipped: map[model.ObjectRef]model.State{}, Operated: sets.New[string](),
@@ -68,7 +87,7 @@ func (f *Finder) For(ctx context.Context, kind *model.CRD, objects []model.Objec
 }
 
 // readOwn reads what shows the operator of a CRD.
-func (f *Finder) readOwn(ctx context.Context, h *orphan.Holders, candidates []operator.Candidate, objects []model.Object) error {
+func (f *Finder) readOwn(ctx context.Context, h *orphan.Holders, candidates []operator.Candidate, objects Concerned) error {
 	if h.Kind.BuiltIn {
 		return nil
 	}
@@ -87,9 +106,9 @@ func (f *Finder) readOwn(ctx context.Context, h *orphan.Holders, candidates []op
 		}
 	}
 	for _, suspect := range h.Suspects {
-		reaches := func(object model.Object) bool { return suspect.Scope.Has(object.Namespace, object.Name) }
+		reaches := func(object types.NamespacedName) bool { return suspect.Scope.Has(object.Namespace, object.Name) }
 		isOpen := !suspect.Control(h.Kind, model.Unobserved).Sure.Covers(suspect.Scope)
-		if !isOpen || !suspect.Scope.IsEverywhere() && !slices.ContainsFunc(objects, reaches) {
+		if !isOpen || !suspect.Scope.IsEverywhere() && !slices.ContainsFunc(objects.names, reaches) {
 			continue
 		}
 		shipped, err := f.reader.Ships(ctx, suspect.Marks.Release(), h.Kind)
@@ -102,11 +121,8 @@ func (f *Finder) readOwn(ctx context.Context, h *orphan.Holders, candidates []op
 }
 
 // readOthers reads what shows the operators of the finalizers that are not the kind's own.
-func (f *Finder) readOthers(ctx context.Context, h *orphan.Holders, objects []model.Object) (err error) {
-	others := sets.New[string]()
-	for _, object := range objects {
-		others.Insert(object.Finalizers...)
-	}
+func (f *Finder) readOthers(ctx context.Context, h *orphan.Holders, objects Concerned) (err error) {
+	others := objects.finalizers.Clone()
 	maps.DeleteFunc(others, func(name string, _ sets.Empty) bool { return h.IsOwn(name) || !model.IsControllerFinalizer(name) })
 	for finalizer := range others {
 		for _, crd := range h.TiedCRDs(finalizer) {

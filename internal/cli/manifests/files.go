@@ -29,7 +29,7 @@ type Files struct {
 }
 
 // Read returns the objects of one argument.
-func (f Files) Read(ctx context.Context, name string) ([]*objects.Packed, error) {
+func (f Files) Read(ctx context.Context, name string) ([]*objects.Shelved, error) {
 	switch {
 	case name == Stdin:
 		return readStream("standard input", f.Stdin)
@@ -43,7 +43,7 @@ func (f Files) Read(ctx context.Context, name string) ([]*objects.Packed, error)
 			return nil, err
 		}
 	}
-	var all []*objects.Packed
+	var all []*objects.Shelved
 	for _, path := range paths {
 		files, err := resource.ExpandPathsToFileVisitors(nil, path, f.Recursive, resource.FileExtensions, nil)
 		if err != nil {
@@ -60,7 +60,7 @@ func (f Files) Read(ctx context.Context, name string) ([]*objects.Packed, error)
 	return all, nil
 }
 
-func readFile(path string) ([]*objects.Packed, error) {
+func readFile(path string) ([]*objects.Shelved, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func readFile(path string) ([]*objects.Packed, error) {
 	return readStream(path, file)
 }
 
-func readURL(ctx context.Context, url string) ([]*objects.Packed, error) {
+func readURL(ctx context.Context, url string) ([]*objects.Shelved, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return nil, err
@@ -85,9 +85,9 @@ func readURL(ctx context.Context, url string) ([]*objects.Packed, error) {
 	return readStream(request.URL.Redacted(), response.Body)
 }
 
-func readStream(name string, r io.Reader) ([]*objects.Packed, error) {
+func readStream(name string, r io.Reader) ([]*objects.Shelved, error) {
 	size, known := sizeOf(r)
-	var all []*objects.Packed
+	var all []*objects.Shelved
 	var err error
 	switch {
 	case size > maxFile:

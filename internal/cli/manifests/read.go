@@ -26,10 +26,10 @@ import (
 const maxFile = 1 << 30
 
 // Read returns every object of a file, or an error that says where it is damaged.
-func Read(r io.Reader) ([]*objects.Packed, error) { return readWhole(r, maxFile) }
+func Read(r io.Reader) ([]*objects.Shelved, error) { return readWhole(r, maxFile) }
 
 // readWhole is for input of unknown size, which is refused before any is parsed if there is too much.
-func readWhole(r io.Reader, limit int64) ([]*objects.Packed, error) {
+func readWhole(r io.Reader, limit int64) ([]*objects.Shelved, error) {
 	data, err := yamldoc.Read(r, limit)
 	if err != nil {
 		return nil, err
@@ -39,13 +39,13 @@ func readWhole(r io.Reader, limit int64) ([]*objects.Packed, error) {
 
 // ReadSnapshot returns the objects of a snapshot that the server has stored. An object that changed during
 // its removal is in there twice, and the later copy counts.
-func ReadSnapshot(ctx context.Context, store backup.Store, name string) ([]*objects.Packed, error) {
-	var all []*objects.Packed
+func ReadSnapshot(ctx context.Context, store backup.Store, name string) ([]*objects.Shelved, error) {
+	var all []*objects.Shelved
 	index := map[model.ObjectRef]int{}
 	err := store.Each(ctx, name, func(part io.Reader) error {
 		found, err := Read(part)
 		for _, object := range found {
-			ref := model.ObjectRef{GroupKind: object.GroupVersionKind().GroupKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
+			ref := objects.Ref(object)
 			if i, seen := index[ref]; seen {
 				all[i] = object
 				continue
@@ -62,7 +62,7 @@ func ReadSnapshot(ctx context.Context, store backup.Store, name string) ([]*obje
 }
 
 // read splits the documents itself, because kubectl's decoder drops what follows the first of two that lack a separator.
-func read(text io.Reader) (all []*objects.Packed, err error) {
+func read(text io.Reader) (all []*objects.Shelved, err error) {
 	var shelf objects.Shelf
 	promised, hasHeader := 0, false
 	splitter := yamldoc.Splitter{

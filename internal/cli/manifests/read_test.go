@@ -73,7 +73,13 @@ func readBothWays(t *testing.T, text string) ([]*objects.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return objects.UnpackAll(all)
+	unpacked := make([]*objects.Object, len(all))
+	for i, object := range all {
+		if unpacked[i], err = object.Open().Unpack(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return unpacked, nil
 }
 
 func TestTheFormat(t *testing.T) {

@@ -34,7 +34,12 @@ type Client struct {
 }
 
 // Name is "namespace/name", or the name alone.
-func Name(object metav1.Object) string { return text.Name(object.GetNamespace(), object.GetName()) }
+func Name(object Named) string { return text.Name(object.GetNamespace(), object.GetName()) }
+
+// Ref names an object with its kind.
+func Ref(object Any) model.ObjectRef {
+	return model.ObjectRef{GroupKind: object.GroupVersionKind().GroupKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
+}
 
 // Read returns the original of one object, read through a resource that can be listed.
 func (c Client) Read(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) (*Packed, error) {

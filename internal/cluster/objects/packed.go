@@ -2,7 +2,6 @@ package objects
 
 import (
 	"fmt"
-	"unique"
 
 	"github.com/go-json-experiment/json"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,9 +12,15 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/rawjson"
 )
 
-// Any is an Object or a Packed.
+// Named is whatever has an object's name.
+type Named interface {
+	GetNamespace() string
+	GetName() string
+}
+
+// Any is an Object, a Packed or a Shelved.
 type Any interface {
-	metav1.Object
+	Named
 	GroupVersionKind() schema.GroupVersionKind
 }
 
@@ -24,32 +29,30 @@ type Any interface {
 type Packed struct {
 	metav1.TypeMeta
 	metav1.ObjectMeta
-	block    *block
-	from, to int32
+	json []byte
 }
 
 // Parse packs a copy of an object's JSON, which must be valid.
 func Parse(raw []byte) (*Packed, error) {
-	plain := rawjson.WithoutMetadata(nil, raw, "managedFields")
-	p := &Packed{block: &block{plain: plain}, to: int32(len(plain))}
+	return pack(rawjson.WithoutMetadata(nil, raw, "managedFields"))
+}
+
+func pack(plain []byte) (*Packed, error) {
+	p := &Packed{json: plain}
 	for name, value := range rawjson.Members(plain) {
 		switch string(rawjson.Unquote(name)) {
 		case "apiVersion":
-			p.APIVersion = shared(string(rawjson.Unquote(value)))
+			p.APIVersion = string(rawjson.Unquote(value))
 		case "kind":
-			p.Kind = shared(string(rawjson.Unquote(value)))
+			p.Kind = string(rawjson.Unquote(value))
 		case "metadata":
 			if err := json.Unmarshal(value, &p.ObjectMeta); err != nil {
 				return nil, fmt.Errorf("reading an object's metadata: %w", err)
 			}
-			p.Namespace = shared(p.Namespace)
 		}
 	}
 	return p, nil
 }
-
-// shared returns the one copy of a text that many objects have.
-func shared(text string) string { return unique.Make(text).Value() }
 
 // Pack is the reverse of Unpack.
 func Pack(object *Object) (*Packed, error) {
@@ -61,10 +64,10 @@ func Pack(object *Object) (*Packed, error) {
 }
 
 // JSON is the object. The caller must not change it.
-func (p *Packed) JSON() []byte { return p.block.bytes()[p.from:p.to:p.to] }
+func (p *Packed) JSON() []byte { return p.json }
 
 // Size is the length of that.
-func (p *Packed) Size() int { return int(p.to - p.from) }
+func (p *Packed) Size() int { return len(p.json) }
 
 // Unpack decodes all of the object.
 func (p *Packed) Unpack() (*Object, error) {
@@ -74,18 +77,6 @@ func (p *Packed) Unpack() (*Object, error) {
 		return nil, fmt.Errorf("decoding %s: %w", Name(p), err)
 	}
 	return object, nil
-}
-
-// UnpackAll decodes some objects.
-func UnpackAll(all []*Packed) ([]*Object, error) {
-	unpacked := make([]*Object, len(all))
-	for i, p := range all {
-		var err error
-		if unpacked[i], err = p.Unpack(); err != nil {
-			return nil, err
-		}
-	}
-	return unpacked, nil
 }
 
 // DeepCopyObject shares the JSON, which never changes.

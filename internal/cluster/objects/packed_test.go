@@ -13,7 +13,7 @@ func TestAShelfGivesEveryObjectBack(t *testing.T) {
 		return fmt.Sprintf(`{"kind":"Widget","metadata":{%s"name":"w%d"},"items":[9007199254740993],"text":%q}`, managed, i, strings.Repeat("x", i*i))
 	}
 	var shelf Shelf
-	var all []*Packed
+	var all []*Shelved
 	for i := range 400 {
 		p, err := Parse([]byte(manifest(i, `"managedFields":[{}],`)))
 		if err != nil {
@@ -22,11 +22,11 @@ func TestAShelfGivesEveryObjectBack(t *testing.T) {
 		all = append(all, shelf.Add(p))
 	}
 	for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(len(all)) {
-		if got := string(all[i].JSON()); got != manifest(i, "") || all[i].Name != fmt.Sprintf("w%d", i) {
+		if got := string(all[i].Open().JSON()); got != manifest(i, "") || all[i].GetName() != fmt.Sprintf("w%d", i) {
 			t.Fatalf("object %d is %.100s", i, got)
 		}
 	}
-	object, err := all[0].Unpack()
+	object, err := all[0].Open().Unpack()
 	if err != nil || !reflect.DeepEqual(object.Object["items"], []any{int64(9007199254740993)}) {
 		t.Errorf("got %v, %v", object, err)
 	}

@@ -73,7 +73,7 @@ func (c *ClaimOwners) In(namespaces ...string) model.Fact {
 
 // Along returns the volume claims and workloads that go with some erased objects: those that they own,
 // and the claims in a Namespace that they go with.
-func (c *ClaimOwners) Along(erased []Effect, workloads []model.Workload) []model.ObjectRef {
+func (c *ClaimOwners) Along(erased []*Effect, workloads []model.Workload) []model.ObjectRef {
 	along := sets.New[model.ObjectRef]()
 	addClaim := func(namespace, name string) {
 		along.Insert(model.ObjectRef{GroupKind: model.ClaimKind, Namespace: namespace, Name: name})

@@ -59,7 +59,7 @@ func TestWhatGoesAlong(t *testing.T) {
 	workload.OwnerReferences = []metav1.OwnerReference{{UID: "w"}}
 	for inNamespace, want := range map[bool]string{false: "operator owned", true: "operator beside owned"} {
 		var got []string
-		for _, ref := range claims.Along([]impact.Effect{{Object: sample.Widget("w"), InNamespace: inNamespace}}, []model.Workload{workload, {Name: "other"}}) {
+		for _, ref := range claims.Along([]*impact.Effect{{Object: sample.Widget("w"), InNamespace: inNamespace}}, []model.Workload{workload, {Name: "other"}}) {
 			got = append(got, ref.Name)
 		}
 		if strings.Join(got, " ") != want {

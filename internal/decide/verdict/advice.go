@@ -11,7 +11,7 @@ import (
 )
 
 // deletionAdvice names what the user has to delete: the objects, or what would make them again.
-func deletionAdvice(crd *model.CRD, all []Dependent, reader Reader) []text.Advice {
+func deletionAdvice(crd *model.CRD, all []*Dependent, reader Reader) []text.Advice {
 	var lines []text.Advice
 	for _, d := range all {
 		var line text.Advice
@@ -39,22 +39,22 @@ func deletionAdvice(crd *model.CRD, all []Dependent, reader Reader) []text.Advic
 }
 
 // isPlain reports whether deleting the object itself is the way to be rid of it.
-func (d Dependent) isPlain() bool {
+func (d *Dependent) isPlain() bool {
 	return !d.Deleting && len(d.OwnerReferences) == 0 && !d.ComesBack()
 }
 
 // ComesBack reports whether the object's Owner would make it again.
-func (d Dependent) ComesBack() bool { return d.Foreign || d.Marks.Main().Syncs() }
+func (d *Dependent) ComesBack() bool { return d.Foreign || d.Marks.Main().Syncs() }
 
 // mainOwnerReference is the object's controller, or else its first owner, as kubectl takes it.
-func (d Dependent) mainOwnerReference() string {
+func (d *Dependent) mainOwnerReference() string {
 	i := slices.IndexFunc(d.OwnerReferences, func(reference metav1.OwnerReference) bool { return ptr.Deref(reference.Controller, false) })
 	reference := d.OwnerReferences[max(i, 0)]
 	return model.ObjectRef{GroupKind: model.KindOf(reference), Name: reference.Name}.Argument()
 }
 
 // deleteFirst deletes the first few plain dependents of a namespace, as many as fit in a warning.
-func deleteFirst(crd *model.CRD, all []Dependent, namespace string) text.Advice {
+func deleteFirst(crd *model.CRD, all []*Dependent, namespace string) text.Advice {
 	var advice text.Advice
 	words := []string{"kubectl", "delete", crd.Name}
 	named := 0

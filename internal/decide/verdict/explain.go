@@ -119,12 +119,12 @@ func (v *Verdict) Remaining(reader Reader) []text.Advice {
 	return lines
 }
 
-func (f *Finding) visibleTo(reader Reader) []Dependent {
+func (f *Finding) visibleTo(reader Reader) []*Dependent {
 	if reader.ListsAll.Has(f.CRD.Name) {
 		return f.Dependents
 	}
 	first := slices.Clone(f.Dependents[:min(len(f.Dependents), shownNames)])
-	return slices.DeleteFunc(first, func(d Dependent) bool { return !reader.ListsIn.Has(Listing{CRD: f.CRD.Name, Namespace: d.Namespace}) })
+	return slices.DeleteFunc(first, func(d *Dependent) bool { return !reader.ListsIn.Has(Listing{CRD: f.CRD.Name, Namespace: d.Namespace}) })
 }
 
 func (f *Finding) describe(reader Reader) []text.Advice {

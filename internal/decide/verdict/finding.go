@@ -21,7 +21,7 @@ type Dependent struct {
 // refusal need not wait for the end of the list.
 type Finding struct {
 	impact.AffectedCRD
-	Dependents []Dependent
+	Dependents []*Dependent
 	// More means that the search stopped before the end of the list.
 	More bool
 	// Along are the volume claims and workloads that would be deleted with the Dependents.
@@ -112,7 +112,7 @@ func (f *Finding) Add(effect impact.Effect, claim model.Fact) {
 		f.claimFailure = &claim
 	}
 	if dependent.Harm.Without(f.accepted) != 0 {
-		f.Dependents = append(f.Dependents, dependent)
+		f.Dependents = append(f.Dependents, new(dependent))
 	}
 }
 
@@ -191,12 +191,12 @@ func (f *Finding) canStay() bool {
 	if f.Fact().State == model.Unobserved {
 		return !f.Possible().Has(model.Erased)
 	}
-	return (f.keepable || !f.Goes) && !slices.ContainsFunc(f.Dependents, func(d Dependent) bool { return d.erasedAnyway })
+	return (f.keepable || !f.Goes) && !slices.ContainsFunc(f.Dependents, func(d *Dependent) bool { return d.erasedAnyway })
 }
 
 // MayDelete reports whether deleting a dependent is a way on. A built-in object may be a Namespace or a Node, and
 // one that a survivor may control may be another operator's.
-func (f *Finding) MayDelete(d Dependent) bool { return !f.CRD.BuiltIn && d.Survivor.Name == "" }
+func (f *Finding) MayDelete(d *Dependent) bool { return !f.CRD.BuiltIn && d.Survivor.Name == "" }
 
 // Survivors are the workloads that stay, and that may control some dependents.
 func (f *Finding) Survivors() []model.ObjectRef {

@@ -157,7 +157,7 @@ func (v *Verdict) Harm() model.Harm {
 // Their operator still runs, so they may be gone in a moment.
 func (v *Verdict) OnlyDeleting() bool {
 	for _, finding := range v.Findings {
-		if slices.ContainsFunc(finding.Dependents, func(d Dependent) bool { return !d.Deleting }) {
+		if slices.ContainsFunc(finding.Dependents, func(d *Dependent) bool { return !d.Deleting }) {
 			return false
 		}
 	}

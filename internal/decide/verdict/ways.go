@@ -51,7 +51,7 @@ func (v *Verdict) waysToDelete(reader Reader) []text.Advice {
 	var lines []text.Advice
 	shown, _ := v.Shown()
 	for _, finding := range shown {
-		deletable := slices.DeleteFunc(slices.Clone(finding.visibleTo(reader)), func(d Dependent) bool { return !finding.MayDelete(d) })
+		deletable := slices.DeleteFunc(slices.Clone(finding.visibleTo(reader)), func(d *Dependent) bool { return !finding.MayDelete(d) })
 		lines = append(lines, deletionAdvice(finding.CRD, deletable, reader)...)
 	}
 	if slices.ContainsFunc(shown, func(f *Finding) bool { return f.CRD.BuiltIn && len(f.Dependents) > 0 }) {
