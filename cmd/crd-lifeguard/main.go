@@ -32,6 +32,10 @@ func main() {
 		// collector would let a large review's garbage grow as large again.
 		debug.SetMemoryLimit(200 << 20)
 	}
+	if os.Getenv("GOGC") == "" {
+		// The caches are small and last, so collecting more often costs little.
+		debug.SetGCPercent(50)
+	}
 	if err := run(); err != nil {
 		slog.Error("exiting", "error", err)
 		os.Exit(1)

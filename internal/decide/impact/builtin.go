@@ -26,10 +26,22 @@ func IsListed(kind *model.CRD) bool {
 // signed returns a function that reports whether some object of a built-in kind may have a workload's finalizer.
 func (c Cluster) signed() func(*model.CRD, operator.Signature) bool {
 	listed := map[schema.GroupKind]sets.Set[string]{}
-	for _, node := range c.Nodes() {
-		if len(node.Finalizers) > 0 {
-			listed[node.GroupKind] = listed[node.GroupKind].Union(sets.New(node.Finalizers...))
+	note := func(kind schema.GroupKind, finalizers []string) {
+		for _, finalizer := range finalizers {
+			if listed[kind] == nil {
+				listed[kind] = sets.New[string]()
+			}
+			listed[kind].Insert(finalizer)
 		}
+	}
+	for _, namespace := range c.Namespaces {
+		note(model.NamespaceKind, namespace.Finalizers)
+	}
+	for _, service := range c.Services {
+		note(model.ServiceKind, service.Finalizers)
+	}
+	for _, workload := range c.Workloads {
+		note(workload.Ref().GroupKind, workload.Finalizers)
 	}
 	return func(kind *model.CRD, signature operator.Signature) bool {
 		known := listed[kind.GroupKind()]
