@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/adoption"
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/rawjson"
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/view"
@@ -94,35 +96,48 @@ func (e *Endpoint) fail(w http.ResponseWriter, request *review, err error) {
 
 // workspace is the memory that one answer after another is made in.
 type workspace struct {
-	out    []byte
-	object view.Object
+	// filling is the part of the answer that is being made, and sent is the one before.
+	filling, sent []byte
+	object        view.Object
 }
 
-// answer converts the objects, and sends them in parts so that a large review is not in memory twice.
+// answer converts the objects. A large answer goes out in parts, each while the next is made, so that the review is
+// not in memory twice.
 func (e *Endpoint) answer(w http.ResponseWriter, request *review, c conversion) {
 	space := e.workspaces.Get().(*workspace)
-	out := append(request.openAnswer(w, space.out[:0]), `,"result":{"status":"Success"},"convertedObjects":[`...)
+	var sending errgroup.Group
+	defer func() { _ = sending.Wait() }()
+
+	out := append(request.openAnswer(w, space.filling[:0]), `,"result":{"status":"Success"},"convertedObjects":[`...)
 	whole := true
 	for i, o := range request.objects {
 		if i > 0 {
 			out = append(out, ',')
 		}
 		out = c.appendConverted(out, o, &space.object)
-		if len(out) >= flushAt {
-			if _, err := w.Write(out); err != nil {
-				return
-			}
-			out = out[:0]
-			whole = false
+		if len(out) < flushAt {
+			continue
 		}
+		if sending.Wait() != nil {
+			return
+		}
+		out, space.sent = space.sent[:0], out
+		whole = false
+		sending.Go(func() error {
+			_, err := w.Write(space.sent)
+			return err
+		})
+	}
+	if sending.Wait() != nil {
+		return
 	}
 	out = append(out, "]}}"...)
 	if whole {
 		w.Header().Set("Content-Length", strconv.Itoa(len(out)))
 	}
 	_, _ = w.Write(out)
-	space.out = out
-	if cap(out) <= 4*flushAt {
+	space.filling = out
+	if max(cap(space.filling), cap(space.sent)) <= 4*flushAt {
 		e.workspaces.Put(space)
 	}
 }
