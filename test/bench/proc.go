@@ -20,6 +20,9 @@ const (
 	private = "RssAnon"
 )
 
+// clockTick is the unit of /proc/stat.
+const clockTick = 10 * time.Millisecond
+
 // mebibytes reads a process's memory.
 func mebibytes(t harness.T, pid int, line string) float64 {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
@@ -51,8 +54,8 @@ func evict(t harness.T, program string) {
 func busy(t harness.T) time.Duration {
 	stat, err := os.ReadFile("/proc/stat")
 	harness.Check(t, err)
-	var user, nice, system, idle, waiting, interrupts, softInterrupts time.Duration
+	var user, nice, system, idle, waiting, interrupts, softInterrupts int64
 	_, err = fmt.Sscanf(string(stat), "cpu %d %d %d %d %d %d %d", &user, &nice, &system, &idle, &waiting, &interrupts, &softInterrupts)
 	harness.Check(t, err)
-	return (user + nice + system + interrupts + softInterrupts) * 10 * time.Millisecond
+	return time.Duration(user+nice+system+interrupts+softInterrupts) * clockTick
 }
