@@ -13,25 +13,6 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/test/standin"
 )
 
-func filledGadgets(c *harness.Cluster) *subject {
-	c.Helper()
-	s := gadgets(c)
-	s.store(s.sample("current", "current"))
-	return s
-}
-
-func (s *subject) live() *apiextensionsv1.CustomResourceDefinition {
-	s.c.Helper()
-	crd, err := s.c.Clients.CRDs.Get(background, s.name, metav1.GetOptions{})
-	harness.Check(s.c, err)
-	return crd
-}
-
-func (s *subject) wantNotAdopted() {
-	s.c.Helper()
-	harness.Check(s.c, harness.Unless(s.c.CRD(s.name).Adoption == nil, "%s was adopted", s.name))
-}
-
 // afterAnotherAdoption returns once a CRD that was orphaned later has been adopted, which shows that
 // lifeguard has had its chance.
 func afterAnotherAdoption(c *harness.Cluster) {

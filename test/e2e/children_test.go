@@ -32,11 +32,6 @@ func (s situation) childrenOf(name string) []string {
 	return []string{"secret/" + name + "-password", "widgets." + s.group + "/" + name + "-replica", "statefulset/" + name + "-pods", "pvc/" + name + "-data", "-n", s.name}
 }
 
-func (s situation) get(path string, objects ...string) string {
-	s.c.Helper()
-	return s.c.Kubectl(slices.Concat([]string{"get", "-o", "jsonpath=" + path, "-n", s.name}, objects)...).OK().Stdout
-}
-
 func wantFamilyIn(t *testing.T, dir, label, name string) {
 	t.Helper()
 	saved := backedUp(t, dir, label)

@@ -98,10 +98,6 @@ func deadWebhook(name, namespace, group string) string {
 `, name, namespace, group)
 }
 
-func webhookConfiguration(kind, name string, webhooks ...string) string {
-	return "apiVersion: admissionregistration.k8s.io/v1\nkind: " + kind + "WebhookConfiguration\nmetadata: {name: " + name + "}\nwebhooks:\n" + strings.Join(webhooks, "")
-}
-
 func TestDoctorAndRescueOnAClusterWithoutLifeguard(t *testing.T) {
 	c := alone(t)
 	c.Plugin("doctor").OK("Healthy").Omits("lifeguard", "\x1b[")

@@ -18,25 +18,6 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
-func wantRefusal(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("got %v, want a refusal that says %q", err, text)
-	}
-}
-
-func (s *subject) create(object *objects.Object) error {
-	_, err := s.through(object.GroupVersionKind().Version).Create(background, object, metav1.CreateOptions{})
-	return err
-}
-
-func (s *subject) get(version, name string) *objects.Object {
-	s.c.Helper()
-	object, err := s.through(version).Get(background, name, metav1.GetOptions{})
-	harness.Check(s.c, err)
-	return object
-}
-
 func TestNoWriteDuringAnAdoptionChangesASurvivingObject(t *testing.T) {
 	c, _ := shared(t)
 	s := gadgets(c)

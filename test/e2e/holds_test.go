@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -47,19 +46,6 @@ func (s stalledHelm) finish() harness.Result {
 	return <-s.done
 }
 
-func emptyWebhookConfiguration(name string) string {
-	return "apiVersion: admissionregistration.k8s.io/v1\nkind: ValidatingWebhookConfiguration\nmetadata: {name: " + name + "}\n"
-}
-
-// guardedWidgets installs an operator with a webhook configuration, and one widget that depends on it.
-func guardedWidgets(c *harness.Cluster, prefix string, more ...string) (situation, harness.Release) {
-	c.Helper()
-	s := newSituation(c, unique(prefix))
-	release := s.install(append([]string{s.crd(), s.controller(), emptyWebhookConfiguration(s.name), configMap("settings")}, more...), s.widget("w", finalized))
-	c.AwaitGuarded(s.name, s.name)
-	return s, release
-}
-
 func TestAnUpgradeDoesNotLiftTheHoldOfAHelmAtWork(t *testing.T) {
 	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
 		s, release := guardedWidgets(c, "lifted", configMap("dropped"))
@@ -96,20 +82,6 @@ func TestASecondAttemptDoesNotStopAnAllowedOneHalfway(t *testing.T) {
 		first.finish()
 		census.AwaitGone()
 	})
-}
-
-var printedCommand = regexp.MustCompile(`(?m)(?::|^) +((?:kubectl|helm) [^"\n]*)`)
-
-// printed returns the words of the one command in a refusal that starts so.
-func printed(t *testing.T, refusal harness.Result, start string) []string {
-	t.Helper()
-	for _, match := range printedCommand.FindAllStringSubmatch(refusal.Output, -1) {
-		if strings.HasPrefix(match[1], start) {
-			return strings.Fields(match[1])[1:]
-		}
-	}
-	t.Fatalf("no command starts with %q in:\n%s", start, refusal.Output)
-	return nil
 }
 
 func TestDeletesByHandWorkOnceHelmHasEnded(t *testing.T) {

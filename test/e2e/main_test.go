@@ -3,7 +3,6 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -57,13 +56,4 @@ func guardedPolicyController(c *harness.Cluster, args ...string) *standin.Policy
 	p.AddPolicy("signed")
 	c.AwaitGuarded(p.Namespace, p.Name)
 	return p
-}
-
-func wantOnce(t *testing.T, result harness.Result, texts ...string) {
-	t.Helper()
-	for _, text := range texts {
-		if count := strings.Count(result.Output, text); count != 1 {
-			t.Fatalf("%s said %q %d times, want once:\n%s", result.Command, text, count, result.Output)
-		}
-	}
 }

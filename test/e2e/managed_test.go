@@ -41,11 +41,6 @@ func awaitRejected(c *harness.Cluster, rule string) {
 	})
 }
 
-func volume(name string) string {
-	return "apiVersion: v1\nkind: PersistentVolume\nmetadata: {name: " + name + "}\n" +
-		"spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}}\n"
-}
-
 func TestOnAManagedClusterARefusalIsWholeForAnyKind(t *testing.T) {
 	c := alone(t)
 	c.Apply(rejectWebhooks("no-wildcards", `"*" in r.apiGroups || "" in r.apiGroups && r.resources.exists(n, n in ["*", "nodes", "persistentvolumes"])`))

@@ -89,7 +89,7 @@ func TestLargeObjectsStayWithinTheChartsMemoryLimit(t *testing.T) {
 	wantEqual(t, 220, len(savedByServer(t, c, safeCRD)))
 }
 
-func TestRestoreRefusesAnEndlessFile(t *testing.T) {
+func TestLargeInputIsRefusedByRestore(t *testing.T) {
 	c, _ := shared(t)
 	restore := func(memory int64, file string) harness.Result {
 		program, args := harness.Capped(memory, harness.Program(t, "kubectl-lifeguard"), "restore", "-f", file, "--yes")

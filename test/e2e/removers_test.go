@@ -15,12 +15,6 @@ func eraseCRD(c *harness.Cluster, name string) {
 	c.Kubectl("delete", "crd", name, "--wait=false").OK()
 }
 
-// finalize does the operator's clean-up of a widget.
-func (s situation) finalize(name string) {
-	s.c.Helper()
-	s.c.Kubectl("patch", "widgets."+s.group, name, "-n", s.name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).OK()
-}
-
 // finalizeAtThirdSearch is an operator that takes a while: lifeguard must have waited for it twice.
 func (s situation) finalizeAtThirdSearch(lifeguard *harness.Lifeguard, name string) {
 	var searches atomic.Int32

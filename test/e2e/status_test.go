@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,26 +8,10 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/yaml"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
-
-// document reads the JSON that a command printed.
-func document[T any](t *testing.T, result harness.Result) (parsed T) {
-	t.Helper()
-	harness.Check(t, json.Unmarshal([]byte(result.Stdout), &parsed))
-	return parsed
-}
-
-// wantYAML requires that a part of a document is what some YAML says.
-func wantYAML(t *testing.T, want string, got any) {
-	t.Helper()
-	var parsed any
-	harness.Check(t, yaml.Unmarshal([]byte(want), &parsed))
-	wantEqual(t, parsed, got)
-}
 
 // awaitStatus waits until status exits with a code and says a text.
 func awaitStatus(c *harness.Cluster, code int, text string) harness.Result {

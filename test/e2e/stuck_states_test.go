@@ -9,24 +9,6 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
-// remove starts the deletion of some objects in the situation's namespace.
-func (s situation) remove(args ...string) {
-	s.c.Helper()
-	s.c.Kubectl(append([]string{"delete", "--wait=false", "-n", s.name}, args...)...).OK()
-}
-
-// stick creates objects, and starts their deletion.
-func (s situation) stick(manifests ...string) {
-	s.c.Helper()
-	create(s.c, manifests...)
-	s.c.WithInput(documents(manifests...)).Kubectl("delete", "--wait=false", "-f", "-").OK()
-}
-
-func ingress(namespace, name, metadata string) string {
-	return fmt.Sprintf("apiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata: {name: %s, namespace: %s%s}\n"+
-		"spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}\n", name, namespace, metadata)
-}
-
 // podOnClaim is on a node that does not exist, so only a forced deletion ends it.
 func podOnClaim(namespace, claim, metadata string) string {
 	return fmt.Sprintf("apiVersion: v1\nkind: Pod\nmetadata: {name: user, namespace: %s%s}\nspec: {nodeName: lost, terminationGracePeriodSeconds: 1, "+

@@ -96,8 +96,6 @@ func (s situation) bystanders() string {
 	return documents(widget(s.group, "default", s.name, s.ownFinalizer()), withMetadata(emptyService("default", s.name), s.ownFinalizer()), claim("default", s.name, ""))
 }
 
-func (s situation) ownFinalizer() string { return ", finalizers: [" + s.group + "/clean-up]" }
-
 func claimsIn(c *harness.Cluster) []string {
 	return strings.Fields(c.Kubectl("get", "pvc", "-A", "-o", `jsonpath={range .items[*]}{.metadata.namespace}/{.metadata.name} {end}`).OK().Stdout)
 }

@@ -14,13 +14,6 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
-// plain is a sample without a finalizer, which the deletion of its CRD takes at once.
-func (s *subject) plain(sample, name string) *objects.Object {
-	object := s.sample(sample, name)
-	object.SetFinalizers(nil)
-	return object
-}
-
 // deleteOrphaned leaves the CRD in Terminating, stuck on an object that is stored in an older version.
 func (s *subject) deleteOrphaned(oldObject string) {
 	s.c.Helper()

@@ -7,26 +7,6 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
-// situation is a release named like its namespace, around a CRD in a group of its own.
-type situation struct {
-	c *harness.Cluster
-	// name is the release's and its namespace's.
-	name, group string
-}
-
-func (s situation) widget(name, metadata string) string {
-	return widget(s.group, s.name, name, metadata)
-}
-
-func (s situation) crd() string { return widgetCRD(s.group) }
-
-func (s situation) controller() string { return operator(s.name, controls(s.group)) }
-
-// childOf returns the metadata of an object that a widget owns.
-func (s situation) childOf(widget string) string {
-	return childOf(s.c, s.name, "widgets."+s.group+"/"+widget)
-}
-
 // aggregateToEdit gives the right to control widgets to all who are bound to edit.
 func (s situation) aggregateToEdit() {
 	s.c.Helper()
@@ -34,30 +14,6 @@ func (s situation) aggregateToEdit() {
 	harness.Eventually(s.c, "the role to be aggregated", func() error {
 		return harness.Unless(s.c.Kubectl("get", "clusterrole/edit", "-o", "yaml").Says(s.group), "it is not")
 	})
-}
-
-// install installs the release, then creates the objects.
-func (s situation) install(manifests []string, objects ...string) harness.Release {
-	s.c.Helper()
-	release := chart(s.c, s.name, s.name, manifests...)
-	release.Helm("install").OK()
-	if len(objects) > 0 {
-		create(s.c, objects...)
-	}
-	return release
-}
-
-// beside installs the release beside a CRD that no release owns.
-func (s situation) beside(manifest string, objects ...string) harness.Release {
-	s.c.Helper()
-	create(s.c, s.crd())
-	return s.install([]string{manifest}, objects...)
-}
-
-func newSituation(c *harness.Cluster, name string) situation {
-	c.Helper()
-	create(c, namespace(name))
-	return situation{c: c, name: name, group: name + ".example"}
 }
 
 var verdictCases = []struct {

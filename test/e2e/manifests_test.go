@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
-	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
@@ -16,13 +14,6 @@ var (
 	listAll metav1.ListOptions
 	getLive metav1.GetOptions
 )
-
-func wantEqual[V any](t *testing.T, want, got V) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Fatalf("-want +got:\n%s", diff)
-	}
-}
 
 // shipped marks a manifest for a chart's crds/ folder.
 func shipped(manifest string) string { return "# shipped\n" + manifest }
@@ -167,4 +158,22 @@ func create(c *harness.Cluster, manifests ...string) {
 	harness.Eventually(c, "the manifests to apply", func() error {
 		return c.WithInput(documents(manifests...)).Kubectl("apply", "--server-side", "--validate=false", "-f", "-").Err()
 	})
+}
+
+func emptyWebhookConfiguration(name string) string {
+	return "apiVersion: admissionregistration.k8s.io/v1\nkind: ValidatingWebhookConfiguration\nmetadata: {name: " + name + "}\n"
+}
+
+func volume(name string) string {
+	return "apiVersion: v1\nkind: PersistentVolume\nmetadata: {name: " + name + "}\n" +
+		"spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}}\n"
+}
+
+func ingress(namespace, name, metadata string) string {
+	return fmt.Sprintf("apiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata: {name: %s, namespace: %s%s}\n"+
+		"spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}\n", name, namespace, metadata)
+}
+
+func webhookConfiguration(kind, name string, webhooks ...string) string {
+	return "apiVersion: admissionregistration.k8s.io/v1\nkind: " + kind + "WebhookConfiguration\nmetadata: {name: " + name + "}\nwebhooks:\n" + strings.Join(webhooks, "")
 }

@@ -230,3 +230,41 @@ func (s *subject) serviceReturns() {
 	s.c.Apply(documents(namespace(s.home()), localService(s.home(), "conversion")))
 	s.c.AwaitAdopted(s.name, false)
 }
+
+func filledGadgets(c *harness.Cluster) *subject {
+	c.Helper()
+	s := gadgets(c)
+	s.store(s.sample("current", "current"))
+	return s
+}
+
+func (s *subject) live() *apiextensionsv1.CustomResourceDefinition {
+	s.c.Helper()
+	crd, err := s.c.Clients.CRDs.Get(background, s.name, metav1.GetOptions{})
+	harness.Check(s.c, err)
+	return crd
+}
+
+func (s *subject) wantNotAdopted() {
+	s.c.Helper()
+	harness.Check(s.c, harness.Unless(s.c.CRD(s.name).Adoption == nil, "%s was adopted", s.name))
+}
+
+func (s *subject) create(object *objects.Object) error {
+	_, err := s.through(object.GroupVersionKind().Version).Create(background, object, metav1.CreateOptions{})
+	return err
+}
+
+func (s *subject) get(version, name string) *objects.Object {
+	s.c.Helper()
+	object, err := s.through(version).Get(background, name, metav1.GetOptions{})
+	harness.Check(s.c, err)
+	return object
+}
+
+// plain is a sample without a finalizer, which the deletion of its CRD takes at once.
+func (s *subject) plain(sample, name string) *objects.Object {
+	object := s.sample(sample, name)
+	object.SetFinalizers(nil)
+	return object
+}
