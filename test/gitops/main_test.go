@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -72,7 +74,20 @@ var counter atomic.Int32
 
 // newOperator describes an operator under a name that no other test uses.
 func newOperator(t *testing.T) standin.Operator {
-	return standin.Operator{Cluster: shared.For(t), Name: fmt.Sprintf("op%d", counter.Add(1))}
+	o := standin.Operator{Cluster: shared.For(t), Name: fmt.Sprintf("op%d", counter.Add(1))}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("lifeguard's log of %s:\n%s", o.Name, strings.Join(loggedOf(o), ""))
+		}
+	})
+	return o
+}
+
+// loggedOf returns the lines of lifeguard's log that name an operator.
+func loggedOf(o standin.Operator) []string {
+	named := regexp.MustCompile(`\b` + o.Name + `\b`)
+	lines := slices.Collect(strings.Lines(lifeguard.Log()))
+	return slices.DeleteFunc(lines, func(line string) bool { return !named.MatchString(line) })
 }
 
 // withEachTool runs a test once with Argo CD and once with Flux, beside other tests.

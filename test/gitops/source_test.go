@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
@@ -151,8 +150,8 @@ func awaitEventOn(c *harness.Cluster, kind, name, reason, text string) {
 // wantNoRefusal requires that lifeguard has refused nothing that names an operator.
 func wantNoRefusal(o standin.Operator) {
 	o.Cluster.Helper()
-	for line := range strings.Lines(lifeguard.Log()) {
-		if strings.Contains(line, `"outcome":"refused"`) && regexp.MustCompile(`\b`+o.Name+`\b`).MatchString(line) {
+	for _, line := range loggedOf(o) {
+		if strings.Contains(line, `"outcome":"refused"`) {
 			o.Cluster.Fatalf("lifeguard refused: %s", line)
 		}
 	}
