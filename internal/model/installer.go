@@ -35,6 +35,8 @@ type Installer struct {
 	Detach text.Advice
 
 	Sync Sync
+	// Prunes means that an Application's sync deletes what its source lacks.
+	Prunes bool
 	// Replaces means that a sync may delete any object in order to create it again.
 	Replaces bool
 	// Refused means that its status shows a prune that lifeguard has refused, and that it still has to do.
@@ -67,6 +69,18 @@ const (
 func (i Installer) Lists(ref ObjectRef) bool {
 	_, listed := i.Inventory[ref]
 	return listed || i.Inventory == nil
+}
+
+// SeePrune notes a request that only a prune of a part would send. It reports whether that shows the inventory to be
+// out of date: a sync compares by itself, and the saved comparison may have failed or be of another revision.
+func (i *Installer) SeePrune(part ObjectRef) (outdated bool) {
+	entry := i.Inventory[part]
+	if !i.Prunes || i.Deleting || entry.Pruned {
+		return false
+	}
+	i.Sync = Announcing
+	i.Inventory[part] = Installed{Wave: entry.Wave, Extraneous: true, Pruned: true}
+	return true
 }
 
 // MayDeleteWorkload reports whether the installer may be deleting a part together with some workload.

@@ -24,6 +24,8 @@ type Deletion struct {
 	// Dropped means that an upgrade deletes a CRD, and with it the release's own objects of that kind.
 	// Otherwise those count like any other.
 	Dropped bool
+	// LooksLikePrune means that Argo CD would send this request for nothing else.
+	LooksLikePrune bool
 }
 
 // ByServiceAccount reports whether a program in the cluster sends the request.

@@ -53,6 +53,9 @@ type Judge struct {
 	lineage func() (*impact.Lineage, error)
 	// earlier is what a file of manifests has deleted before this request.
 	earlier earlier
+	// inventoryOutdated means that this request is a prune which its Application does not show. The Application then
+	// says no more of the workload whose hold is judged again.
+	inventoryOutdated bool
 }
 
 // NewJudge makes a Judge whose shared reads end with ctx.

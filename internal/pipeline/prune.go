@@ -56,11 +56,10 @@ func (j *Judge) installersAtWork(ctx context.Context, d Deletion) ([]model.Insta
 	}
 	var all []model.Installer
 	for _, mark := range d.Marks {
-		ref, _ := mark.Owner.Object()
 		if !mark.Owner.Syncs() {
 			continue
 		}
-		named, err := j.awaitAnnounced(ctx, ref, d.ObjectRef)
+		named, err := j.awaitAnnounced(ctx, mark, d)
 		if err != nil {
 			return nil, err
 		}
@@ -69,9 +68,9 @@ func (j *Judge) installersAtWork(ctx context.Context, d Deletion) ([]model.Insta
 	return slices.DeleteFunc(all, func(installer model.Installer) bool { return !installer.MayDeleteWorkload(d.ObjectRef) }), nil
 }
 
-// awaitAnnounced reads the installers of a name, again and again while one that lists a part is yet to say
+// awaitAnnounced reads the installers that a mark names, again and again while one that lists a part is yet to say
 // what it prunes.
-func (j *Judge) awaitAnnounced(ctx context.Context, ref, part model.ObjectRef) ([]model.Installer, error) {
+func (j *Judge) awaitAnnounced(ctx context.Context, mark model.Mark, part Deletion) ([]model.Installer, error) {
 	limit := partPatience
 	if part.IsWorkload() {
 		limit = workloadPatience
@@ -79,14 +78,30 @@ func (j *Judge) awaitAnnounced(ctx context.Context, ref, part model.ObjectRef) (
 	patience, cancel := context.WithTimeout(ctx, min(limit, j.config.VerdictTimeout.Value()/2))
 	defer cancel()
 	isAnnouncing := func(installer model.Installer) bool {
-		return installer.Sync == model.Announcing && installer.Lists(part)
+		return installer.Sync == model.Announcing && installer.Lists(part.ObjectRef)
 	}
+	ref, _ := mark.Owner.Object()
+	isPruned := part.LooksLikePrune || j.inventoryOutdated
 	for {
 		named, err := j.reader.Installers(ctx, ref)
+		if isPruned {
+			j.inventoryOutdated = seePrune(named, mark, part.ObjectRef)
+		}
 		if err != nil || !slices.ContainsFunc(named, isAnnouncing) || !pause(patience) {
 			return named, err
 		}
 	}
+}
+
+// seePrune tells the installers of a mark that a part is pruned, and reports whether that is news to one.
+func seePrune(named []model.Installer, mark model.Mark, part model.ObjectRef) (outdated bool) {
+	for i := range named {
+		// Only the inventory can confirm a guess.
+		if !mark.Guessed || named[i].Lists(part) {
+			outdated = named[i].SeePrune(part) || outdated
+		}
+	}
+	return outdated
 }
 
 // prune judges a removal that has the workloads of a prune.
@@ -99,6 +114,10 @@ func (j *Judge) prune(ctx context.Context, removal model.Removal, installer mode
 	removal.Target = removal.Workloads[0].Ref().Target()
 	removal.Heirs = lineage.PruneHeirs(installer, &removal.Change)
 	removal.Advisory = lineage.MayRecreate(installer, part)
+	if installer.Sync == model.Announcing {
+		// The other parts wait for this verdict's hold, and go if it comes late.
+		j.AwaitsDeletions = false
+	}
 	if part.IsWorkload() {
 		return j.judge(ctx, removal, lineage.Cluster)
 	}

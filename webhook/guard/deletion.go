@@ -16,6 +16,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/argocd"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 	"github.com/crd-lifeguard/crd-lifeguard/webhook"
@@ -46,6 +47,8 @@ func newDeletion(r *webhook.Request, request *helmRequest, by trigger) deletion 
 		User:    request.User,
 		Orphans: ptr.Deref(options.OrphanDependents, orphans), //nolint:staticcheck // Old clients still send it.
 		Dropped: request.entries.Drops(request.User, request.Object.GetUID()),
+
+		LooksLikePrune: argocd.LooksLikePrune(request.Object, options),
 	}}
 }
 

@@ -106,6 +106,7 @@ func Application(node model.Node, content map[string]any) (model.Installer, erro
 		slices.ContainsFunc(app.Status.Resources, func(listed resource) bool { return listed.RequiresPruning && !listed.Hook })
 	if sync := app.Operation.Sync; sync != nil {
 		installer.Sync = app.sync()
+		installer.Prunes = sync.Prune
 		installer.OnPrune = sync.SyncOptions.policy("Prune")
 		installer.Replaces = sync.SyncOptions.replace() || sync.SyncStrategy["apply"].Force || sync.SyncStrategy["hook"].Force
 	}

@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
@@ -18,7 +19,10 @@ const (
 	TrackingLabel      = "app.kubernetes.io/instance"
 )
 
-const optionsAnnotation = "argocd.argoproj.io/sync-options"
+const (
+	optionsAnnotation = "argocd.argoproj.io/sync-options"
+	hookAnnotation    = "argocd.argoproj.io/hook"
+)
 
 // Mark returns what an object's tracking annotation says. Others inherit it, as a ReplicaSet does, so it
 // counts only if it names this very object.
@@ -45,6 +49,13 @@ func GuessMark(kind schema.GroupKind, object metav1.Object) model.Mark {
 func Manages(object metav1.Object) bool {
 	return object.GetAnnotations()[TrackingAnnotation] != "" ||
 		slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "argocd-controller" })
+}
+
+// LooksLikePrune reports whether a deletion is one that a sync sends only to prune. By default it prunes in the
+// foreground, as it deletes its hooks, and replaces an object in the background.
+func LooksLikePrune(object metav1.Object, options metav1.DeleteOptions) bool {
+	isHook := object.GetAnnotations()[hookAnnotation] != "" || object.GetAnnotations()[helm.HookAnnotation] != ""
+	return !isHook && ptr.Deref(options.PropagationPolicy, "") == metav1.DeletePropagationForeground
 }
 
 // Instance is the name by which marks know an Application.
