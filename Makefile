@@ -3,13 +3,14 @@ GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo go tool -modfile=test/
 FUZZTIME ?= 1m
 # The tests of whole refusals, which also run on the oldest Kubernetes.
 REFUSALS := Is(Refused)?Whole|TwoAPIServers|NoExpression|DeletingABundle|GuardThatIsOff
+UNITS = $$(go list ./... | grep -v /test/)
 
 # The image is built the same way, so every target shares one build cache.
 export CGO_ENABLED ?= 0
 export GOFLAGS += -trimpath
 export VERSION
 
-.PHONY: help build demo test lint test-corpus test-large test-race test-platforms test-node test-gitops bench fuzz image deploy deploy-kind dist release
+.PHONY: help build demo test lint tools test-corpus test-large test-race test-platforms test-node test-gitops bench fuzz image deploy deploy-kind dist release
 
 help: ## Print this help
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -30,6 +31,10 @@ lint: ## Run go vet and golangci-lint on all code
 	go vet -tags=node,gitops,slow ./...
 	$(GOLANGCI_LINT) run
 
+tools: ## Build ahead what test-race, test-platforms and test-gitops need
+	go run ./test/tools -all
+	CGO_ENABLED=1 go test -race -run='^$$' $(UNITS) >/dev/null
+
 test-corpus: ## Run only the conversion trials: make test-corpus CRD_CORPUS=folder
 	go test -count=1 -timeout=40m -parallel=4 -run='^TestEveryCRD' ./test/e2e
 
@@ -37,7 +42,7 @@ test-large: ## Test large and many objects under the chart's memory limit (Linux
 	go test -count=1 -timeout=40m -tags=slow -run='^TestLarge' -v ./test/e2e
 
 test-race: ## Run the unit tests, and the server under random faults, with the race detector
-	CGO_ENABLED=1 go test -race $$(go list ./... | grep -v /test/)
+	CGO_ENABLED=1 go test -race $(UNITS)
 	LIFEGUARD_RACE=true go test -count=1 -timeout=40m -tags=slow -run='^TestChaos' ./test/e2e
 
 test-platforms: ## Test with two API servers, lost objects, unreachable pods, long waits, Prometheus and Kubernetes 1.30
