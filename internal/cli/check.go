@@ -62,7 +62,7 @@ func (s *session) checkCommand() *cobra.Command {
 	options := checkOptions{reader: manifests.Files{Stdin: s.streams.In}}
 	cmd := &cobra.Command{
 		Use:   "check [TARGET | -f FILE]",
-		Short: "Say what a removal would get, and why",
+		Short: "Say whether a removal would be refused, and why",
 		Long: `Give the verdict that lifeguard would give on removing something. With no
 target, check every Helm release, or those of the namespace given with -n.
 It changes nothing, and needs no lifeguard server. While the guard is not in
