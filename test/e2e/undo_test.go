@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/rand"
 	"encoding/base64"
+	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
@@ -153,6 +154,21 @@ func TestTheRemoversOwnObjectsAreSavedToo(t *testing.T) {
 	c.AwaitGuarded(s.name, s.name)
 	wantOnce(t, release.Helm("uninstall").OK(), "Saved 2 objects")
 	c.AwaitEvent("sh.helm.release.v1."+s.name+".v2", "Saved", "will not bring back")
+}
+
+func TestASnapshotHasWhatComesAfterTheFirstPage(t *testing.T) {
+	c, _ := shared(t)
+	s := newSituation(c, unique("paged"))
+	manifests := []string{s.crd(), s.widget("zz-report", derived(c, s.name))}
+	for i := range 30 {
+		manifests = append(manifests, s.widget(fmt.Sprintf("w%02d", i), ""))
+	}
+	create(c, manifests...)
+	crd := "widgets." + s.group
+	c.Kubectl("annotate", "crd", crd, "crd-lifeguard.io/allow-delete=erase").OK()
+
+	c.Kubectl("delete", "crd", crd).OK("Saved 31 objects")
+	wantEqual(t, 31, len(savedByServer(t, c, crd)))
 }
 
 func TestWhatCannotBeSavedStaysWhereItIs(t *testing.T) {
