@@ -56,6 +56,8 @@ type Judge struct {
 	// inventoryOutdated means that this request is a prune which its Application does not show. The Application then
 	// says no more of the workload whose hold is judged again.
 	inventoryOutdated bool
+	// awaitsUntil ends the wait for deletions before the deadline, unless it is zero.
+	awaitsUntil time.Time
 }
 
 // NewJudge makes a Judge whose shared reads end with ctx.
@@ -111,7 +113,7 @@ func (j *Judge) judge(ctx context.Context, removal model.Removal, in impact.Clus
 		}
 	}
 	v := j.searchAll(ctx, removal, affected)
-	for j.AwaitsDeletions && v.Refused() && v.OnlyDeleting() && pause(ctx) {
+	for j.mayAwait() && v.Refused() && v.OnlyDeleting() && pause(ctx) {
 		next := j.searchAll(ctx, removal, affected)
 		if ctx.Err() != nil {
 			// The last whole verdict says more than a time-out does.
@@ -127,6 +129,10 @@ func (j *Judge) judge(ctx context.Context, removal model.Removal, in impact.Clus
 		v.Leftovers = impact.Leftovers(&removal.Change, callers)
 	}
 	return v
+}
+
+func (j *Judge) mayAwait() bool {
+	return j.AwaitsDeletions && (j.awaitsUntil.IsZero() || time.Now().Before(j.awaitsUntil))
 }
 
 // pause waits before the next read, and reports false if ctx ends first.

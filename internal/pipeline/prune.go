@@ -114,6 +114,8 @@ func (j *Judge) prune(ctx context.Context, removal model.Removal, installer mode
 	removal.Target = removal.Workloads[0].Ref().Target()
 	removal.Heirs = lineage.PruneHeirs(installer, &removal.Change)
 	removal.Advisory = lineage.MayRecreate(installer, part)
+	// A prune fails open, and goes on to the other parts, so most of the deadline is kept for the answer and its hold.
+	j.awaitsUntil = time.Now().Add(j.config.VerdictTimeout.Value() / 3)
 	if installer.Sync == model.Announcing {
 		// The other parts wait for this verdict's hold, and go if it comes late.
 		j.AwaitsDeletions = false
