@@ -27,13 +27,13 @@ func newListener(address string, handler http.Handler) *http.Server {
 }
 
 // serve runs the listeners until stop ends or one fails.
-func (s *server) serve(stop context.Context, webhooks http.Handler) error {
+func (s *server) serve(stop context.Context, webhooks, health http.Handler) error {
 	main := newListener(s.Address, s.drained(webhooks))
 	main.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certs.GetCertificate, DynamicRecordSizingDisabled: true}
 	// The API server speaks only HTTP/1.1 to a Service.
 	main.Protocols = &http.Protocols{}
 	main.Protocols.SetHTTP1(true)
-	listeners := []*http.Server{main, newListener(s.HealthAddress, s.health())}
+	listeners := []*http.Server{main, newListener(s.HealthAddress, health)}
 	if s.PprofAddress != "" {
 		listeners = append(listeners, newListener(s.PprofAddress, profiles()))
 	}

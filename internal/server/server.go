@@ -60,16 +60,48 @@ type server struct {
 	draining atomic.Bool
 }
 
+// Replica is one copy of the server without its listeners, so that a test can run it in its own process.
+type Replica struct {
+	// Webhooks answers admission and conversion reviews.
+	Webhooks http.Handler
+	// Health answers /healthz, /readyz and /metrics.
+	Health http.Handler
+	server *server
+}
+
 // Run serves until stop ends, then drains. It returns early if a listener fails.
 func Run(stop context.Context, connection *rest.Config, cfg *config.Config, options Options) error {
-	clients, err := kube.Connect(connection)
-	if err != nil {
-		return err
-	}
 	// Caches and requests outlive the signal, because this replica still gets calls.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
+	replica, err := New(ctx, connection, cfg, options)
+	if err != nil {
+		return err
+	}
 
+	stop, abort := context.WithCancel(stop)
+	var running sync.WaitGroup
+	running.Go(func() { replica.Run(stop) })
+	err = replica.server.serve(stop, replica.Webhooks, replica.Health)
+	abort()
+	running.Wait()
+	return err
+}
+
+// Run campaigns for the Lease, and checks that the guard is in force, until ctx ends.
+func (r *Replica) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	running.Go(func() { r.server.campaign(ctx) })
+	running.Go(func() { r.server.observe(ctx) })
+	running.Wait()
+}
+
+// New wires a replica and starts its watches, which run until ctx ends.
+func New(ctx context.Context, connection *rest.Config, cfg *config.Config, options Options) (*Replica, error) {
+	clients, err := kube.Connect(connection)
+	if err != nil {
+		return nil, err
+	}
 	s := &server{Options: options, config: cfg, registry: prometheus.NewRegistry()}
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// The default would drop an object's Events after 25, and each refusal should have one.
@@ -86,16 +118,7 @@ func Run(stop context.Context, connection *rest.Config, cfg *config.Config, opti
 	s.guard = &registration.Guard{Setup: s.Setup, Tracer: s.tracer, Holds: s.holds, Config: cfg, Metrics: s.metrics}
 	s.guard.Reached = func() bool { return s.monitor.get().observation.Reached() }
 	s.fence = &registration.Fence{Setup: s.Setup}
-	mux := s.routes()
-
-	stop, abort := context.WithCancel(stop)
-	var running sync.WaitGroup
-	running.Go(func() { s.campaign(stop) })
-	running.Go(func() { s.observe(stop) })
-	err = s.serve(stop, mux)
-	abort()
-	running.Wait()
-	return err
+	return &Replica{Webhooks: s.routes(), Health: s.health(), server: s}, nil
 }
 
 // routes serves conversion, the guard and the fence.
