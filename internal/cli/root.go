@@ -41,7 +41,12 @@ func exitFor(problem model.State) error {
 
 // Main runs the plugin and returns its exit code.
 func Main(ctx context.Context, streams genericiooptions.IOStreams, args []string) int {
-	s := &session{streams: streams, flags: genericclioptions.NewConfigFlags(true)}
+	return Run(ctx, streams, genericclioptions.NewConfigFlags(true), args)
+}
+
+// Run is Main with the caller's defaults for the connection flags, which decide the cluster that the plugin reaches.
+func Run(ctx context.Context, streams genericiooptions.IOStreams, flags *genericclioptions.ConfigFlags, args []string) int {
+	s := &session{streams: streams, flags: flags}
 	root := &cobra.Command{
 		Use:         "lifeguard",
 		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl lifeguard"},
