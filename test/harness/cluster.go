@@ -33,7 +33,7 @@ type Helm string
 
 // The Helm versions. Helm 4 is the default.
 const (
-	// Helm39 goes on after a failed delete. Terraform's provider embeds it before 2.9.
+	// Helm39 goes on after a failed delete. Terraform's provider embeds it before 2.9. It needs micromamba.
 	Helm39 Helm = "helm39"
 	Helm3  Helm = "helm3"
 	Helm4  Helm = "helm4"
@@ -100,7 +100,7 @@ func (c *Cluster) Helm(args ...string) Result {
 	program := filepath.Join(c.Tools.Bin, "helm")
 	switch c.helm {
 	case Helm39:
-		program = c.Tools.Helm39
+		program = condaHelm39(c)
 	case Helm3:
 		program = c.Tools.Helm3
 	case Helm4:

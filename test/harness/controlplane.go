@@ -59,7 +59,8 @@ func Start(t T) *Cluster {
 	plane := &controlPlane{owner: t, etcdURL: "http://" + Loopback(FreePort(t))}
 	c.plane = plane
 	peer := "http://" + Loopback(FreePort(t))
-	c.spawn(t, "etcd", "--data-dir", filepath.Join(c.Dir, "etcd"), "--unsafe-no-fsync", "--quota-backend-bytes=8000000000",
+	Spawn(t, filepath.Join(c.Dir, "etcd.log"), c.Tools.Etcd,
+		"--data-dir", filepath.Join(c.Dir, "etcd"), "--unsafe-no-fsync", "--quota-backend-bytes=8000000000",
 		"--listen-client-urls", plane.etcdURL, "--advertise-client-urls", plane.etcdURL,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
 	signing := c.Write("signing.key", string(signingKey))
@@ -82,11 +83,7 @@ func Start(t T) *Cluster {
 
 func (c *Cluster) spawn(t T, name string, args ...string) *Process {
 	t.Helper()
-	dir := c.Tools.Server
-	if name == "etcd" {
-		dir = c.Tools.Bin
-	}
-	return Spawn(t, filepath.Join(c.Dir, name+".log"), filepath.Join(dir, name), args...)
+	return Spawn(t, filepath.Join(c.Dir, name+".log"), filepath.Join(c.Tools.Server, name), args...)
 }
 
 func (c *Cluster) startAPIServer() {

@@ -16,9 +16,9 @@ import (
 
 // Tools are the paths of the programs that make a cluster.
 type Tools struct {
-	// Bin holds etcd, kubectl and helm, which is Helm 4. Server holds kube-apiserver and kube-controller-manager.
-	Bin, Server   string
-	Helm3, Helm39 string
+	// Bin holds kubectl and helm, which is Helm 4. Server holds kube-apiserver and kube-controller-manager.
+	Bin, Server string
+	Etcd, Helm3 string
 }
 
 // Root is the checkout.
@@ -52,7 +52,7 @@ func FindTools(t T) Tools {
 // CondaTools also has the programs of a node. LIFEGUARD_KUBERNETES names another version for the control plane.
 func CondaTools(t T) Tools {
 	t.Helper()
-	bin := filepath.Join(fromConda(t, "kubernetes-server=1.34", "kubernetes-client=1.34", "etcd", "kubernetes-helm=4"), "bin")
+	bin := filepath.Join(fromConda(t, "kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-helm=4"), "bin")
 	server := bin
 	if version := os.Getenv("LIFEGUARD_KUBERNETES"); version != "" {
 		server = filepath.Join(fromConda(t, "kubernetes-server="+version), "bin")
@@ -60,9 +60,26 @@ func CondaTools(t T) Tools {
 	return Tools{
 		Bin:    bin,
 		Server: server,
+		Etcd:   builtEtcd(t),
 		Helm3:  filepath.Join(fromConda(t, "kubernetes-helm=3"), "bin", "helm"),
-		Helm39: filepath.Join(fromConda(t, "kubernetes-helm=3.9"), "bin", "helm"),
 	}
+}
+
+// builtEtcd builds etcd from its pinned module, once, and returns its path. On conda-forge's etcd, which is 3.4,
+// the API server serves no consistent list from its cache, as it does in a current cluster.
+func builtEtcd(t T) string {
+	t.Helper()
+	module := Path("test", "tools", "etcd")
+	return filepath.Join(cachedModule(t, module, func(dir string) {
+		say("Building etcd from source, once. On two cores this takes about a minute.")
+		goIn(t, module, "build", "-trimpath", "-ldflags", "-s -w", "-o", filepath.Join(dir, "etcd"), "go.etcd.io/etcd/server/v3")
+	}), "etcd")
+}
+
+// condaHelm39 installs Helm 3.9 on first use, and returns its path.
+func condaHelm39(t T) string {
+	t.Helper()
+	return filepath.Join(fromConda(t, "kubernetes-helm=3.9"), "bin", "helm")
 }
 
 // ReleaseTools returns the folder with GoReleaser and crane.
@@ -141,12 +158,7 @@ func builtTools(t T) Tools {
 		build("helm")(helm("v4"))
 		build("helm3")(helm("v3"))
 	})
-	oldModule := Path("test", "tools", "helm39")
-	old := cachedModule(t, oldModule, func(dir string) {
-		say("  building Helm 3.9")
-		goIn(t, oldModule, "build", "-trimpath", "-ldflags", "-s -w", "-o", dir+"/", "helm.sh/helm/v3/cmd/helm")
-	})
-	return Tools{Bin: dir, Server: dir, Helm3: filepath.Join(dir, "helm3"), Helm39: filepath.Join(old, "helm")}
+	return Tools{Bin: dir, Server: dir, Etcd: filepath.Join(dir, "etcd"), Helm3: filepath.Join(dir, "helm3")}
 }
 
 // PolicyController builds sigstore's webhook from its pinned module, once, and returns its path.

@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 	run := func(program string, args ...string) harness.Result {
 		cmd := exec.Command(program, args...)
 		cmd.Dir = harness.Root()
-		cmd.Env = append(os.Environ(), "PATH="+path, "BIN="+tools.Bin, "NAME="+nodeName, "S="+filepath.Join(dir, "node"))
+		cmd.Env = append(os.Environ(), "PATH="+path, "BIN="+tools.Bin, "ETCD="+tools.Etcd, "NAME="+nodeName, "S="+filepath.Join(dir, "node"))
 		return harness.Run(session, cmd)
 	}
 	script := func(name string) string { return harness.Path("test", "node", "scripts", name+".sh") }

@@ -2,7 +2,7 @@
 HERE=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 NAME=${NAME:-lifeguard}             # network namespace, cgroup parent and node name
 S=${S:-${TMPDIR:-/tmp}/$NAME}       # all run-time state; keep it short (unix socket paths)
-BIN=${BIN:?set BIN to the folder that holds kube-apiserver, kubelet, kubeadm, kubectl, etcd and helm}
+BIN=${BIN:?set BIN to the folder that holds kube-apiserver, kubelet, kubeadm, kubectl and helm}
 NODE_IP=10.244.0.1 POD_CIDR=10.244.0.0/24 SVC_CIDR=10.96.0.0/16   # exist only inside the namespace
 PAUSE=localhost/pause:local
 # until_ok SECONDS COMMAND...: bounded wait
