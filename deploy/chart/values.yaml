@@ -92,6 +92,12 @@ podDisruptionBudget:
   # Rendered only with two replicas or more, so that it never blocks a drain.
   enabled: true
 
+priorityLevel:
+  # Gives lifeguard about 4% of the API server's seats for itself, under API priority and fairness. Without
+  # them, a ServiceAccount that deletes hundreds of objects at once can take every seat that lifeguard needs in
+  # order to answer for those deletes. Turn it off only where you may not create a FlowSchema.
+  enabled: true
+
 # Null lets the platform choose, as OpenShift does.
 runAsUser: 65532
 priorityClassName: ""

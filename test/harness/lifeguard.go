@@ -129,7 +129,7 @@ func (l *Lifeguard) RunHook() Result {
 func (c *Cluster) AwaitNoTrace() {
 	c.Helper()
 	const kinds = "validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings,clusterroles,clusterrolebindings," +
-		"all,secrets,configmaps,leases,serviceaccounts,roles,rolebindings,poddisruptionbudgets"
+		"flowschemas,prioritylevelconfigurations,all,secrets,configmaps,leases,serviceaccounts,roles,rolebindings,poddisruptionbudgets"
 	Eventually(c, "lifeguard's objects to go", func() error {
 		listed := c.Kubectl("get", kinds, "-n", names.Product, "-o", "name").OK().Stdout
 		left := slices.DeleteFunc(strings.Fields(listed), func(name string) bool { return !strings.Contains(name, "/"+names.Product) })

@@ -63,6 +63,10 @@ rules:
     resources: [clusterroles, clusterrolebindings]
     resourceNames: [crd-lifeguard]
     verbs: [get]
+  - apiGroups: [flowcontrol.apiserver.k8s.io]
+    resources: [flowschemas, prioritylevelconfigurations]
+    resourceNames: [crd-lifeguard]
+    verbs: [get]
   # Keeps its own registrations current, and cannot create any.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, validatingadmissionpolicies, validatingadmissionpolicybindings]

@@ -1,4 +1,4 @@
-{{- $optional := dict "PodDisruptionBudget" (include "lifeguard.hasBudget" .) "NetworkPolicy" .Values.networkPolicy.enabled "ServiceMonitor" .Values.serviceMonitor.enabled "PrometheusRule" .Values.prometheusRule.enabled }}
+{{- $optional := dict "PodDisruptionBudget" (include "lifeguard.hasBudget" .) "NetworkPolicy" .Values.networkPolicy.enabled "ServiceMonitor" .Values.serviceMonitor.enabled "PrometheusRule" .Values.prometheusRule.enabled "FlowSchema" .Values.priorityLevel.enabled "PriorityLevelConfiguration" .Values.priorityLevel.enabled }}
 {{- $rendered := list }}
 {{- range $kind, $enabled := $optional }}
 {{- if $enabled }}
