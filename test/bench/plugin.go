@@ -23,7 +23,7 @@ func installCRDs(c *harness.Cluster, name, manifest string) {
 }
 
 func fill(c *harness.Cluster, group, plural, kind string, count int, complete func(*objects.Object)) {
-	c.Kubectl("wait", "crd/"+plural+"."+group, "--for=condition=Established").OK()
+	c.AwaitEstablished(plural+"."+group)
 	c.CreateMany(schema.GroupVersionResource{Group: group, Version: "v1", Resource: plural}, kind, count, func(i int, object *objects.Object) {
 		object.SetNamespace("default")
 		object.SetName(fmt.Sprintf("object-%d", i))
@@ -51,7 +51,7 @@ func plugin(c *harness.Cluster) {
 		crds = append(crds, harness.SchemalessCRD(fmt.Sprintf("group%d.example", i/4), fmt.Sprintf("things%d", i), fmt.Sprintf("Thing%d", i)))
 	}
 	c.Apply(strings.Join(crds, "\n---\n"))
-	c.Kubectl("wait", "crd", "--all", "--for=condition=Established").OK()
+	c.AwaitEstablished()
 	surveys(c, "100 CRDs")
 }
 

@@ -15,7 +15,7 @@ func syncs(c *harness.Cluster, lifeguard *harness.Lifeguard) {
 	c.Apply(harness.SchemalessCRD("argoproj.io", "applications", "Application"))
 	c.Kubectl("create", "namespace", "argocd").OK()
 	c.Kubectl("create", "clusterrolebinding", "argocd", "--clusterrole=cluster-admin", "--serviceaccount=argocd:controller").OK()
-	c.Kubectl("wait", "crd/applications.argoproj.io", "--for=condition=Established").OK()
+	c.AwaitEstablished("applications.argoproj.io")
 	// The other operator's Application does not exist, so no call is made for it.
 	c.Apply("---\n" + `{apiVersion: argoproj.io/v1, kind: Application, metadata: {name: synced, namespace: argocd}, operation: {sync: {prune: true}}}`)
 	c.Kubectl("patch", "application/synced", "-n", "argocd", "--subresource=status", "--type=merge", "-p", `{"status":{"resources":[

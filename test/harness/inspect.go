@@ -13,6 +13,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
@@ -39,8 +40,8 @@ func (c *Cluster) Stored(group, plural string) map[string]map[string]any {
 
 // AuditEvent is one of lifeguard's requests.
 type AuditEvent struct {
-	Verb      string
-	ObjectRef struct{ Resource, Namespace, Name string }
+	Verb, RequestURI string
+	ObjectRef        struct{ Resource, Namespace, Name string }
 }
 
 // Audit returns every request that lifeguard has made.
@@ -63,6 +64,22 @@ func (c *Cluster) CRD(name string) *model.CRD {
 	crd, err := c.Clients.CRDs.Get(context.Background(), name, metav1.GetOptions{})
 	Check(c, err)
 	return cluster.Summarise(crd)
+}
+
+// AwaitEstablished waits until some CRDs are served, or all if none is named. kubectl wait cannot do so: it
+// gives up on a new CRD, whose conditions are still null.
+func (c *Cluster) AwaitEstablished(crds ...string) {
+	c.Helper()
+	if len(crds) == 0 {
+		all, err := c.Clients.Metadata.Resource(kube.CRDResource).List(context.Background(), metav1.ListOptions{})
+		Check(c, err)
+		for _, crd := range all.Items {
+			crds = append(crds, crd.Name)
+		}
+	}
+	for _, name := range crds {
+		Eventually(c, "CRD "+name, func() error { return Unless(c.CRD(name).Established, "it is not established") })
+	}
 }
 
 // AwaitAdopted waits until lifeguard has finished adopting a CRD, or handing it back.

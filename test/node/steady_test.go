@@ -22,7 +22,7 @@ func (n *node) newOperator(name string) *standin.PolicyController {
 	p := standin.NewPolicyController(n.Cluster, name, name, "policy."+name+".example")
 	p.Values = []string{"group=" + p.Group, "image=localhost/pause:local"}
 	p.Helm("install").OK()
-	n.Kubectl("wait", "crd/"+p.CRD, "--for=condition=Established").OK()
+	n.AwaitEstablished(p.CRD)
 	n.Apply(strings.Replace(standin.Policy(p.Group, "signed"), "v1beta1", "v1alpha1", 1))
 	n.t.Cleanup(func() {
 		n.Kubectl("patch", "clusterimagepolicies.v1alpha1."+p.Group, "signed", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)

@@ -65,7 +65,7 @@ func (n *node) storeAdoptionAndView() (use func()) {
 		n.Kubectl("delete", gadgetsAsOwn, "--all").OK()
 		n.Kubectl("delete", "crd", gadgets).OK()
 	})
-	n.Kubectl("wait", "crd/"+gadgets, "--for=condition=Established").OK()
+	n.AwaitEstablished(gadgets)
 	n.Apply("{apiVersion: fixtures.example/v1beta1, kind: Gadget, metadata: {name: kept}, spec: {size: 3, serial: 9223372036854775807, contact: {owner: team}}}")
 	n.Apply("{apiVersion: fixtures.example/v1beta1, kind: Gadget, metadata: {name: stays}}")
 	spec := n.read(gadgetsAsOwn, "kept", "-o", "jsonpath={.spec}")
@@ -121,7 +121,7 @@ func (n *node) storeSnapshot() (use func()) {
 
 	return func() {
 		p.Helm("upgrade").OK()
-		n.Kubectl("wait", "crd/"+p.CRD, "--for=condition=Established").OK()
+		n.AwaitEstablished(p.CRD)
 		n.Kubectl("lifeguard", "restore").OK(snapshot)
 		n.Kubectl("lifeguard", "restore", snapshot, "--yes").OK("failed 0")
 		got := n.read(policy, "-o", "jsonpath={.spec}")
