@@ -23,7 +23,7 @@ func installCRDs(c *harness.Cluster, name, manifest string) {
 }
 
 func fill(c *harness.Cluster, group, plural, kind string, count int, complete func(*objects.Object)) {
-	c.AwaitEstablished(plural+"."+group)
+	c.AwaitEstablished(plural + "." + group)
 	c.CreateMany(schema.GroupVersionResource{Group: group, Version: "v1", Resource: plural}, kind, count, func(i int, object *objects.Object) {
 		object.SetNamespace("default")
 		object.SetName(fmt.Sprintf("object-%d", i))
