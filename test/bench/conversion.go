@@ -46,17 +46,27 @@ func awaitPort(port int) error {
 	return connection.Close()
 }
 
-func conversion(c *harness.Cluster) {
+// sideBySide starts lifeguard and the real policy-controller, whose chart it installs.
+func sideBySide(c *harness.Cluster) (*harness.Lifeguard, *standin.PolicyController, *harness.Process) {
 	p := standin.NewPolicyController(c, "cosign-system", "policy-controller", policyGroup)
 	p.Helm("install").OK()
 	c.Kubectl("patch", "crd", p.CRD, "--type=json", "-p", fmt.Sprintf(`[{"op":"replace","path":"/spec/conversion/webhook/clientConfig/service/port","value":%d}]`, theirPort)).OK()
 	c.Apply("---\n" + renamedCRD(renamedGroup))
 	lifeguard := c.InstallChart("", nil)
 	lifeguard.Replica = lifeguard.StartReplica(lifeguard.Port)
-	theirs := startPolicyController(c, p)
-	time.Sleep(20 * time.Second)
-	report("RSS at rest: lifeguard %s, policy-controller %s", memoryOf(c, lifeguard.PID()), memoryOf(c, theirs.PID()))
+	return lifeguard, p, startPolicyController(c, p)
+}
 
+// rest compares the two servers' memory while neither has work.
+func rest(c *harness.Cluster) {
+	lifeguard, _, theirs := sideBySide(c)
+	time.Sleep(20 * time.Second)
+	report("RSS at rest: lifeguard %s, policy-controller %s: %.0f%%", memoryOf(c, lifeguard.PID()), memoryOf(c, theirs.PID()),
+		100*mebibytes(c, lifeguard.PID(), resident)/mebibytes(c, theirs.PID(), resident))
+}
+
+func conversion(c *harness.Cluster) {
+	lifeguard, p, theirs := sideBySide(c)
 	secret, err := c.Clients.CoreV1().Secrets("crd-lifeguard").Get(context.Background(), certs.SecretName, metav1.GetOptions{})
 	harness.Check(c, err)
 	echoPort := harness.FreePort(c)

@@ -15,7 +15,8 @@ var sections = []struct {
 	name string
 	run  func(*harness.Cluster)
 }{
-	{"conversion", conversion}, {"guard", guard}, {"plugin", plugin}, {"large", large}, {"scale", scale}, {"soak", soak},
+	{"rest", rest}, {"guard", guard}, {"scale", scale},
+	{"conversion", conversion}, {"plugin", plugin}, {"large", large}, {"dependents", dependents}, {"soak", soak},
 }
 
 // sectionVariable is set for the copy of this program that runs one section.
@@ -41,7 +42,7 @@ func main() {
 			chosen++
 		}
 	}
-	harness.Check(session, harness.Unless(chosen >= max(1, len(os.Args)-1), "the sections are conversion, guard, plugin, large, scale and soak"))
+	harness.Check(session, harness.Unless(chosen >= max(1, len(os.Args)-1), "the sections are rest, guard, scale, conversion, plugin, large, dependents and soak"))
 	session.Exit(0)
 }
 

@@ -16,10 +16,7 @@ import (
 
 // installCRDs installs a release whose chart is the given manifest.
 func installCRDs(c *harness.Cluster, name, manifest string) {
-	c.Write(name+"/templates/all.yaml", manifest)
-	release := harness.Release{Cluster: c, Namespace: "default", Name: name,
-		Chart: filepath.Dir(c.Write(name+"/Chart.yaml", "{apiVersion: v2, name: bench, version: 0.1.0}"))}
-	release.Helm("install").OK()
+	c.NewRelease("default", name, manifest).Helm("install").OK()
 }
 
 func fill(c *harness.Cluster, group, plural, kind string, count int, complete func(*objects.Object)) {

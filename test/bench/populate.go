@@ -15,12 +15,14 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+	"github.com/crd-lifeguard/crd-lifeguard/test/standin"
 )
 
 const (
 	crdCount        = 500
 	releaseCount    = 1000
 	guardedReleases = 200
+	workloadCount   = 5000
 )
 
 // largeSchema is about 100 kB of JSON, with descriptions, as a real operator's is.
@@ -37,8 +39,10 @@ func largeSchema() map[string]any {
 }
 
 // populate makes the releases as Helm would leave them, because running Helm 1,000 times takes too
-// long. Each has a record, a Deployment, a Service and RBAC; the first 200 own the CRDs.
+// long. Each has a record, a Deployment, a Service and RBAC; the first 200 own the CRDs. The other workloads
+// belong to no release.
 func populate(c *harness.Cluster) {
+	standin.AddWorkloads(c, "default", workloadCount-releaseCount)
 	name := func(i int) string { return fmt.Sprintf("release-%d", i) }
 	owned := func(resource schema.GroupVersionResource, kind, namespace string, count, owners int, body func(i int) string) {
 		c.CreateMany(resource, kind, count, func(i int, object *objects.Object) {

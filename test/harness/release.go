@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -15,6 +16,15 @@ type Release struct {
 	Chart           string
 	// Values are --set arguments that every install and upgrade gets.
 	Values []string
+}
+
+// NewRelease writes a chart whose one template is a manifest, and installs nothing yet.
+func (c *Cluster) NewRelease(namespace, name, manifest string) Release {
+	c.Helper()
+	dir := path.Join("releases", namespace, name)
+	c.Write(dir+"/templates/all.yaml", manifest)
+	description := c.Write(dir+"/Chart.yaml", "{apiVersion: v2, name: fixture, version: 0.1.0}")
+	return Release{Cluster: c, Namespace: namespace, Name: name, Chart: filepath.Dir(description)}
 }
 
 // Helm runs a Helm command on the release.
@@ -103,6 +113,13 @@ func (c Census) Without(kinds ...string) Census {
 func (c Census) filter(uids map[string]string) map[string]string {
 	maps.DeleteFunc(uids, func(name, _ string) bool { return slices.Contains(c.exempt, path.Dir(name)) })
 	return uids
+}
+
+// Lost returns the kinds and names of the objects that are gone, replaced or being deleted, in order.
+func (c Census) Lost() []string {
+	c.release.Cluster.Helper()
+	now := c.Now()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.UIDs)), func(name string) bool { return now[name] == c.UIDs[name] })
 }
 
 // Intact requires that every object still has its UID, and that the release, if any, is deployed.

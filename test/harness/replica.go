@@ -94,8 +94,11 @@ func (r *Replica) AwaitMetric(line string) {
 }
 
 // Get reads a path of the health listener.
-func (r *Replica) Get(path string) (string, error) {
-	response, err := http.Get("http://" + Loopback(r.HealthPort) + path)
+func (r *Replica) Get(path string) (string, error) { return GetLocal(r.HealthPort, path) }
+
+// GetLocal reads a path from a plain HTTP server on loopback.
+func GetLocal(port int, path string) (string, error) {
+	response, err := http.Get("http://" + Loopback(port) + path)
 	if err != nil {
 		return "", err
 	}
