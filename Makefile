@@ -4,13 +4,14 @@ FUZZTIME ?= 1m
 # The tests of whole refusals, which also run on the oldest Kubernetes.
 REFUSALS := Is(Refused)?Whole|TwoAPIServers|NoExpression|DeletingABundle|GuardThatIsOff
 UNITS = $$(go list ./... | grep -v /test/)
+SUITES := test test-corpus test-stories test-large test-race test-platforms test-node test-gitops
 
 # The image is built the same way, so every target shares one build cache.
 export CGO_ENABLED ?= 0
 export GOFLAGS += -trimpath
 export VERSION
 
-.PHONY: help build demo test lint tools test-corpus test-large test-race test-platforms test-node test-gitops bench fuzz image deploy deploy-kind dist release
+.PHONY: help build demo lint tools test-all $(SUITES) bench fuzz image deploy deploy-kind dist release
 
 help: ## Print this help
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -31,14 +32,20 @@ lint: ## Run go vet and golangci-lint on all code
 	go vet -tags=node,gitops,slow ./...
 	$(GOLANGCI_LINT) run
 
-tools: ## Build ahead what test-race, test-platforms and test-gitops need
-	go run ./test/tools -all
+tools: ## Build ahead what the slower suites need
+	go run ./test/tools node promtool gitops
 	CGO_ENABLED=1 go test -race -run='^$$' $(UNITS) >/dev/null
 
-test-corpus: ## Run only the conversion trials: make test-corpus CRD_CORPUS=folder
-	go test -count=1 -timeout=40m -parallel=4 -run='^TestEveryCRD' ./test/e2e
+test-all: ## Run every suite in turn, also after one has failed: make test-all [WITHOUT=test-node]
+	$(MAKE) --keep-going --jobs=1 $(filter-out $(WITHOUT),$(SUITES))
 
-test-large: ## Test large and many objects under the chart's memory limit (Linux)
+test-corpus: ## Run only the conversion trials: make test-corpus CRD_CORPUS=folder
+	go test -count=1 -timeout=40m -parallel=4 -tags=slow -run='^TestEveryCRD' ./test/e2e
+
+test-stories: ## Run the longer stories on a real API server
+	go test -count=1 -timeout=40m -parallel=4 -tags=slow -run='^TestStory' ./test/e2e
+
+test-large: ## Test many removals at once, a large cluster, and large objects under the chart's memory limit (Linux)
 	go test -count=1 -timeout=40m -tags=slow -run='^TestLarge' -v ./test/e2e
 
 test-race: ## Run the unit tests, and the server under random faults, with the race detector
@@ -56,7 +63,7 @@ test-node: ## Test the image and the packaged chart on real pods (Linux, root)
 test-gitops: ## Test beside the real controllers of Argo CD and Flux, and under OpenTofu (Linux)
 	go test -count=1 -timeout=40m -parallel=2 -tags=gitops ./test/gitops
 
-bench: ## Measure lifeguard beside the real policy-controller (Linux)
+bench: ## Measure lifeguard beside the real policy-controller (Linux): make bench [BENCH="rest guard scale"]
 	go run ./test/bench $(BENCH)
 
 fuzz: ## Fuzz the readers of untrusted input, for FUZZTIME each

@@ -1,21 +1,28 @@
 // Command tools gets the test cluster's programs where its progress can be seen: go test shows
-// nothing until a package is done.
+// nothing until a package is done. Arguments name more programs to get, in that order.
 package main
 
 import (
-	"flag"
+	"os"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
 func main() {
-	all := flag.Bool("all", false, "also get promtool, Argo CD, Flux and OpenTofu")
-	flag.Parse()
 	session := harness.NewSession()
 	session.Logf("The test cluster's programs are in %s", harness.FindTools(session).Bin)
-	if *all {
-		harness.Promtool(session)
-		harness.FindGitOpsTools(session)
+	for _, name := range os.Args[1:] {
+		switch name {
+		case "node":
+			harness.ReleaseTools(session)
+			harness.PolicyController(session)
+		case "promtool":
+			harness.Promtool(session)
+		case "gitops":
+			harness.FindGitOpsTools(session)
+		default:
+			session.Fatalf("%q is none of node, promtool and gitops", name)
+		}
 	}
 	session.Exit(0)
 }
