@@ -1,0 +1,66 @@
+package guard_test
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/crd-lifeguard/crd-lifeguard/test/acme"
+	"github.com/crd-lifeguard/crd-lifeguard/test/manifest"
+	"github.com/crd-lifeguard/crd-lifeguard/test/memtest"
+)
+
+func TestAFailedListRefusesAndNamesTheCause(t *testing.T) {
+	for cause, fault := range map[string]memtest.Fault{
+		"HTTP 403":  memtest.Status(http.StatusForbidden),
+		"HTTP 404":  memtest.Status(http.StatusNotFound),
+		"HTTP 429":  memtest.Status(http.StatusTooManyRequests),
+		"HTTP 500":  memtest.Status(http.StatusInternalServerError),
+		"timed out": memtest.Hang,
+	} {
+		t.Run(cause, func(t *testing.T) {
+			memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+				bystander := c.Release(acme.Name, "bystander").Install(manifest.WidgetCRD("bystander.example"))
+				release := c.Install(guardedChart)
+				census := release.Census()
+				lift := c.Lifeguard.Inject(memtest.On(http.MethodGet, "acme.example/v1/widgets", fault))
+				release.Uninstall().Fails("Could not list widgets.acme.example: " + cause)
+				bystander.Uninstall().OK()
+				census.Intact()
+
+				lift()
+				release.Uninstall().OK()
+				census.Gone()
+			})
+		})
+	}
+}
+
+func TestAHoldThatCannotBeStoredStillRefusesWhole(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		release := c.Install([]string{acme.CRD, acme.Controller}, plainWidget)
+		census := release.Census()
+		c.Lifeguard.Inject(memtest.On(http.MethodPut, "/crd-lifeguard-holds", memtest.Status(http.StatusInternalServerError)))
+		release.Uninstall().Fails("would be erased", "not fully in force")
+		census.Intact()
+	})
+}
+
+func TestOneNamespaceCannotUseUpTheHolds(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		crowded := installGuarded(c)
+		c.Apply(manifest.Namespace("other"))
+		other := c.Release("other", "other").Install(manifest.WidgetCRD("other.example"), manifest.EmptyWebhookConfiguration("other"))
+		c.Apply(manifest.Widget("other.example", "other", "w", ""))
+		for user := range 40 {
+			c.As(fmt.Sprintf("user-%d", user)).Kubectl("label", crowded.Record(), "-n", acme.Name, "status=uninstalling").Fails("refused to uninstall")
+		}
+		for _, user := range []string{"user-0", "user-39"} {
+			c.As(user).Kubectl("delete", "deployment/operator", "-n", acme.Name).Fails("crd-lifeguard")
+		}
+
+		census := other.Census()
+		other.Uninstall().Fails("would be erased").Omits("not fully in force")
+		census.Intact()
+	})
+}

@@ -1,0 +1,139 @@
+package guard_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/crd-lifeguard/crd-lifeguard/test/acme"
+	"github.com/crd-lifeguard/crd-lifeguard/test/manifest"
+	"github.com/crd-lifeguard/crd-lifeguard/test/memtest"
+)
+
+var (
+	webhookConfiguration = manifest.EmptyWebhookConfiguration(acme.Name)
+	guardedChart         = []string{acme.CRD, acme.Controller, webhookConfiguration, manifest.ConfigMap("settings")}
+)
+
+// installGuarded installs an operator with a webhook configuration, and the widget acme/w, which depends on it.
+func installGuarded(c *memtest.Cluster, more ...string) *memtest.Release {
+	c.Helper()
+	return c.Install(slices.Concat(guardedChart, more), finalizedWidget)
+}
+
+func TestAnImmediateRetryWorksOnceTheDependentIsGone(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		release := installGuarded(c)
+		census := release.Census()
+		release.Uninstall().Fails("1 Widget object would be erased and undeletable: acme/w")
+		census.Intact()
+		c.WantEvent("sh.helm.release.v1.acme.v1", "Refused", `User "admin"`)
+
+		release.Uninstall().Fails()
+		c.DeleteWidget(acme.Name, "w")
+		release.Uninstall().OK().Omits("Warning")
+		census.Gone()
+	})
+}
+
+func TestAHoldOutlastsAStalledHelmAndBindsOnlyItsUser(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		release := installGuarded(c)
+		census := release.Census()
+		byHand := []string{"delete", "--dry-run=server", "-n", acme.Name, "deployment/operator", "validatingwebhookconfiguration/acme"}
+		release.Attempt(memtest.Attempt{BeforeDeletes: func() {
+			c.Kubectl(byHand...).Fails("kubectl lifeguard check acme")
+			c.As("colleague").Kubectl(byHand...).OK()
+			time.Sleep(35 * time.Second)
+		}}).Fails("would be erased")
+		census.Intact()
+	})
+}
+
+func TestAnUpgradeFreesOnlyWhatItDropsFromTheHoldOfAHelmAtWork(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		release := installGuarded(c, manifest.ConfigMap("dropped"))
+		var census memtest.Census
+		release.Attempt(memtest.Attempt{BeforeDeletes: func() {
+			release.Upgrade(guardedChart...).OK()
+			c.WantGone(acme.Name, "configmap/dropped")
+			census = release.Census()
+		}}).Fails("would be erased")
+		census.Intact()
+	})
+}
+
+func TestTwoRefusedAttemptsAtOnceAreBothHeld(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		release := installGuarded(c)
+		census := release.Census()
+		release.Attempt(memtest.Attempt{BeforeDeletes: func() { release.Uninstall().Fails("would be erased") }}).Fails("would be erased")
+		census.Intact()
+	})
+}
+
+func TestASecondAttemptDoesNotStopAnAllowedOneHalfway(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		release := c.Install([]string{keptCRD, acme.Controller, manifest.ConfigMap("settings")})
+		census := release.Census()
+		release.Attempt(memtest.Attempt{BeforeDeletes: func() {
+			c.Apply(acme.Widget("late", manifest.Finalized))
+			release.Uninstall().OK("acme/late").Omits("Delete first")
+		}}).OK()
+		census.Gone()
+	})
+}
+
+func TestAReleaseThatWasTakenOverIsRefusedWhole(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		old := c.Release(acme.Name, "old").Install(acme.CRD, acme.Controller, webhookConfiguration, manifest.Secret(acme.Name, "only-old", ""))
+		successor := installGuarded(c)
+		oldCensus := old.Census()
+		census := successor.Census()
+
+		c.Plugin("check", "old", "-n", acme.Name).Fails("has taken over", "Delete only the old record")
+		c.Plugin("drain", "old", "-n", acme.Name, "--yes").Exits(2, "none was deleted")
+		refusal := old.Uninstall().Fails("Release acme/acme has taken over").Omits("drain", "Delete first")
+		oldCensus.Intact()
+		c.Follow(refusal, "kubectl delete secrets").OK()
+		c.WantGone(acme.Name, old.Record())
+		census.Intact()
+	})
+}
+
+func TestObjectsThatLostHelmsMarksAreHeldToo(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		release := installGuarded(c, manifest.Secret(acme.Name, "key", ""))
+		census := release.Census()
+		c.Kubectl("label", "-n", acme.Name, "secret/key", "clusterrole/acme", "app.kubernetes.io/managed-by-").OK()
+		c.Kubectl("annotate", "-n", acme.Name, "crd/"+acme.Widgets, "deployment/operator", "meta.helm.sh/release-name-").OK()
+		memtest.Settle()
+		release.Uninstall().Fails("would be erased and undeletable")
+		census.Intact()
+	})
+}
+
+func TestAReleaseBeyondTheFirst500IsGuardedToo(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		release := installGuarded(c)
+		// Each runs as the operator's ServiceAccount, and names a release that sorts before the real one.
+		var fillers []string
+		for i := range 500 {
+			name := fmt.Sprintf("a%d", i)
+			filler := strings.NewReplacer("name: operator, namespace", "name: "+name+", namespace", "\nspec:\n", "\nspec:\n  replicas: 0\n").
+				Replace(manifest.Workload("StatefulSet", acme.Name))
+			fillers = append(fillers, manifest.Annotated(filler, "meta.helm.sh/release-namespace: acme, meta.helm.sh/release-name: "+name))
+		}
+		c.Apply(fillers...)
+		census := release.Census()
+		release.Uninstall().Fails("would be erased")
+		census.Intact()
+
+		c.Lifeguard.Stop()
+		c.As("colleague").Kubectl("delete", release.Record(), "-n", acme.Name, "--dry-run=server").OK()
+		release.As("colleague").Uninstall().Fails(`"objects-2.crd-lifeguard.io"`)
+		c.WantAlive(acme.Name, "deployment/operator", "configmap/settings")
+	})
+}
