@@ -80,6 +80,8 @@ linters:
           files: ["**/internal/{decide,model}/**", "!$test"]
           allow:
             - cmp$
+            - crypto/sha256$
+            - errors$
             - fmt$
             - maps$
             - reflect$
@@ -121,12 +123,12 @@ linters:
           list-mode: lax
           files: ["**/webhook/guard/**", "!$test"]
           deny: *module
-          allow: [*webhook, *holds, *registration, *pipeline, *backup, *decide, *owner, *cluster, *kube, *model, *config, *metrics, *names, *text]
+          allow: [*webhook, *registration, *pipeline, *backup, *decide, *owner, *cluster, *kube, *model, *config, *metrics, *names, *text]
         holds:
           list-mode: lax
           files: ["**/webhook/holds/**", "!$test"]
           deny: *module
-          allow: [*match, *owner, *kube, *model, *names, *text]
+          allow: [*match, *decide, *kube, *names, *text]
         fence:
           list-mode: lax
           files: ["**/webhook/fence/**", "!$test"]
@@ -172,6 +174,11 @@ linters:
           files: ["**/internal/decide/verdict/**", "!$test"]
           deny: *module
           allow: [github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact, *model, *names, *text]
+        removal:
+          list-mode: lax
+          files: ["**/internal/decide/removal/**", "!$test"]
+          deny: *module
+          allow: [github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict, *model, *names, *text]
         pipeline:
           list-mode: lax
           files: ["**/internal/pipeline/**", "!$test"]

@@ -87,7 +87,14 @@ func Handler(name string, m *metrics.Metrics, admit Admit) http.Handler {
 			http.Error(w, "bad AdmissionReview: "+err.Error(), http.StatusBadRequest)
 			return
 		}
-		review.Response = admit(r.Context(), review.Request).response(review.Request.UID)
+		ctx := r.Context()
+		// The API server says here how long it waits, which is less than the webhook's time-out for a client in a hurry.
+		if timeout, err := time.ParseDuration(r.URL.Query().Get("timeout")); err == nil && timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithDeadline(ctx, start.Add(timeout))
+			defer cancel()
+		}
+		review.Response = admit(ctx, review.Request).response(review.Request.UID)
 		review.Request = nil
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(review)

@@ -103,7 +103,7 @@ func (b *backupRun) findScopes(ctx context.Context, target string) (map[*model.C
 	judge := pipeline.NewJudge(ctx, b.reader(), cfg)
 	judge.Depth = pipeline.NoObjects
 	judge.IgnoresOverrides = true
-	b.crds, err = judge.CRDs()
+	b.crds, err = judge.CRDs(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -93,7 +93,7 @@ func (op *operation) drain(ctx context.Context, name string, options drainOption
 		op.explain("", v.Explain(readerOf(v)))
 		return fmt.Errorf("these objects depend on release %s by now, so none was deleted", v.Successors[0])
 	}
-	removed.crds, err = judge.CRDs()
+	removed.crds, err = judge.CRDs(ctx)
 	if err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ func (s *session) status(ctx context.Context) error {
 	var result status
 	var observing sync.WaitGroup
 	observing.Go(func() { result.Lifeguard = doctor.ExamineLifeguard(ctx, s.clients, judge, s.serverNamespace) })
-	lineage, err := judge.Lineage()
+	lineage, err := judge.Lineage(ctx)
 	observing.Wait()
 
 	result.CRDs = []crdRow{}

@@ -9,10 +9,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/removal"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/progress"
 )
 
@@ -97,7 +100,16 @@ func authored(packed *objects.Packed) (map[string]any, error) {
 
 // deleteExactly deletes the object only if it is still as it was read.
 func (t target) deleteExactly(ctx context.Context, live *objects.Packed) error {
-	return t.InOriginalVersion(live).Delete(ctx, live.GetName(), exactly(live))
+	return t.InOriginalVersion(live).Delete(ctx, live.GetName(), pastHolds(exactly(live), live.GroupVersionKind().GroupKind()))
+}
+
+// pastHolds adds what kubectl delete --now sends, since the user's own refused uninstall may have put the object on
+// hold. Only a Pod has a grace period, and it keeps its own.
+func pastHolds(options metav1.DeleteOptions, kind schema.GroupKind) metav1.DeleteOptions {
+	if kind != model.PodKind {
+		options.GracePeriodSeconds = new(int64(removal.GraceOfNow))
+	}
+	return options
 }
 
 func exactly(live metav1.Object) metav1.DeleteOptions {

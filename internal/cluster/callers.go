@@ -2,7 +2,7 @@ package cluster
 
 import (
 	"context"
-	"strings"
+	"slices"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,32 +21,19 @@ var (
 	apiServiceResource = schema.GroupVersionResource{Group: apiServiceKind.Group, Version: "v1", Resource: "apiservices"}
 )
 
-// apiGroupSource has the group of each APIService. Kubernetes keeps one for every version that it serves.
-func apiGroupSource(clients *kube.Clients) kube.Source[string] {
-	return kube.NewSource(clients.Metadata.Resource(apiServiceResource), func(service *metav1.PartialObjectMetadata) string {
-		_, group, _ := strings.Cut(service.Name, ".")
-		return group
-	})
-}
-
 // Callers lists the webhook configurations and the APIServices. On an error it returns those that it could.
 func (r Reader) Callers(ctx context.Context) ([]model.Caller, error) {
-	apiServices := kube.NewSource(r.Clients.Dynamic.Resource(apiServiceResource), func(live *unstructured.Unstructured) model.Caller {
-		namespace, _, _ := unstructured.NestedString(live.Object, "spec", "service", "namespace")
-		name, _, _ := unstructured.NestedString(live.Object, "spec", "service", "name")
-		return model.Caller{Node: owner.NodeOf(apiServiceKind, live), Services: []types.NamespacedName{{Namespace: namespace, Name: name}}}
-	})
-	return kube.ListAll(ctx, append(configurationSources(r.Clients), apiServices))
+	return kube.ListAll(ctx, callerSources(r.Clients))
 }
 
-// Configurations is Callers without the APIServices.
-func (r Reader) Configurations(ctx context.Context) ([]model.Caller, error) {
-	return kube.ListAll(ctx, configurationSources(r.Clients))
-}
-
-func configurationSources(clients *kube.Clients) []kube.Source[model.Caller] {
+func callerSources(clients *kube.Clients) []kube.Source[model.Caller] {
 	admission := clients.AdmissionregistrationV1()
 	return []kube.Source[model.Caller]{
+		kube.NewSource(clients.Dynamic.Resource(apiServiceResource), func(live *unstructured.Unstructured) model.Caller {
+			namespace, _, _ := unstructured.NestedString(live.Object, "spec", "service", "namespace")
+			name, _, _ := unstructured.NestedString(live.Object, "spec", "service", "name")
+			return model.Caller{Node: owner.NodeOf(apiServiceKind, live), Services: []types.NamespacedName{{Namespace: namespace, Name: name}}}
+		}),
 		kube.NewSource(admission.MutatingWebhookConfigurations(), func(live *registrationv1.MutatingWebhookConfiguration) model.Caller {
 			caller := newConfiguration("MutatingWebhookConfiguration", live)
 			for _, webhook := range live.Webhooks {
@@ -73,8 +60,10 @@ func addWebhook(caller *model.Caller, to registrationv1.WebhookClientConfig, pol
 		return
 	}
 	service := types.NamespacedName{Namespace: to.Service.Namespace, Name: to.Service.Name}
-	caller.Services = append(caller.Services, service)
-	if len(rules) > 0 && ptr.Deref(policy, registrationv1.Fail) == registrationv1.Fail {
+	if !slices.Contains(caller.Services, service) {
+		caller.Services = append(caller.Services, service)
+	}
+	if len(rules) > 0 && ptr.Deref(policy, registrationv1.Fail) == registrationv1.Fail && !slices.Contains(caller.FailsClosedOn, service) {
 		caller.FailsClosedOn = append(caller.FailsClosedOn, service)
 	}
 }

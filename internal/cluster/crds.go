@@ -89,6 +89,11 @@ func (r Reader) CRD(ctx context.Context, name string) (*model.CRD, error) {
 	return r.resolve(ctx, revisionOf(metadata))
 }
 
+// CRDAt returns a CRD whose resourceVersion is known, which may spare any read. It is CRD if that is empty.
+func (r Reader) CRDAt(ctx context.Context, name, resourceVersion string) (*model.CRD, error) {
+	return r.resolve(ctx, crdRevision{name: name, resourceVersion: resourceVersion})
+}
+
 // CRDs returns every CRD as it is now, sorted by name.
 func (r Reader) CRDs(ctx context.Context) ([]*model.CRD, error) {
 	if r.Cache != nil {

@@ -1,7 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -14,8 +17,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
 
-// Inventory is the server's caches. They hold summaries, and no custom resource. They say when to look,
-// and prove nothing absent.
+// Inventory is the server's caches of the cluster's shape. They hold summaries, and no custom resource.
 type Inventory struct {
 	CRDs     *kube.Cache[*model.CRD]
 	Services *kube.Cache[model.Service]
@@ -24,7 +26,7 @@ type Inventory struct {
 	Fence *kube.Cache[*kube.Registration]
 
 	clients    *kube.Clients
-	apiGroups  *kube.Cache[string]
+	callers    kube.Caches[model.Caller]
 	namespaces *kube.Cache[model.Node]
 	workloads  kube.Caches[model.Workload]
 	roles      kube.Caches[model.Role]
@@ -41,7 +43,7 @@ func Follow(ctx context.Context, clients *kube.Clients) *Inventory {
 		Guard:      registrations.Named(names.Product).Follow(ctx),
 		Fence:      registrations.Named(names.Fence).Follow(ctx),
 		clients:    clients,
-		apiGroups:  apiGroupSource(clients).Follow(ctx),
+		callers:    kube.FollowAll(ctx, callerSources(clients)),
 		namespaces: namespaceSource(clients).Follow(ctx),
 		workloads:  kube.FollowAll(ctx, workloadSources(clients, metav1.NamespaceAll)),
 		roles:      kube.FollowAll(ctx, roleSources(clients)),
@@ -58,7 +60,7 @@ func (i *Inventory) Synced() bool {
 		}
 	}
 	return i.CRDs.Synced() && i.Services.Synced() && i.Guard.Synced() && i.Fence.Synced() &&
-		i.apiGroups.Synced() && i.namespaces.Synced() && i.workloads.Synced() && i.roles.Synced() && i.bindings.Synced()
+		i.callers.Synced() && i.namespaces.Synced() && i.workloads.Synced() && i.roles.Synced() && i.bindings.Synced()
 }
 
 // OnChange calls listener when a CRD, a Service, a workload or a right changes.
@@ -70,9 +72,34 @@ func (i *Inventory) OnChange(listener func(string)) {
 	i.bindings.OnChange(listener)
 }
 
-// APIGroups returns those that the cluster serves, sorted. A CRD is there a moment before its APIService.
+// await returns an error unless the caches on which a lineage rests hear of changes.
+func (i *Inventory) await(ctx context.Context) error {
+	return cmp.Or(
+		whileWatching("CRDs", i.CRDs.Await(ctx)),
+		whileWatching("Services", i.Services.Await(ctx)),
+		whileWatching("Namespaces", i.namespaces.Await(ctx)),
+		whileWatching("workloads", i.workloads.Await(ctx)),
+		whileWatching("roles", i.roles.Await(ctx)),
+		whileWatching("bindings", i.bindings.Await(ctx)),
+	)
+}
+
+func whileWatching(what string, err error) error {
+	if err != nil {
+		return fmt.Errorf("watching %s: %w", what, err)
+	}
+	return nil
+}
+
+// APIGroups returns those that the cluster serves, sorted. Kubernetes keeps an APIService for every version that it
+// serves, and a CRD is there a moment before its APIService.
 func (i *Inventory) APIGroups() []string {
-	groups := sets.New(i.apiGroups.All()...)
+	groups := sets.New[string]()
+	for _, caller := range i.callers.All() {
+		if _, group, _ := strings.Cut(caller.Name, "."); caller.GroupKind == apiServiceKind {
+			groups.Insert(group)
+		}
+	}
 	for _, crd := range i.CRDs.All() {
 		groups.Insert(crd.Group)
 	}

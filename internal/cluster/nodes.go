@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -21,9 +22,9 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
 )
 
-// nodeSource is the objects of a kind, as nodes.
-func nodeSource(clients *kube.Clients, kind schema.GroupKind, resource schema.GroupVersionResource) kube.Source[model.Node] {
-	return kube.NewSource(clients.Metadata.Resource(resource), func(object *metav1.PartialObjectMetadata) model.Node {
+// nodeSource is the objects of a kind in a namespace, or in all for "", as nodes.
+func nodeSource(clients *kube.Clients, kind schema.GroupKind, resource schema.GroupVersionResource, namespace string) kube.Source[model.Node] {
+	return kube.NewSource(clients.Metadata.Resource(resource).Namespace(namespace), func(object *metav1.PartialObjectMetadata) model.Node {
 		return owner.NodeOf(kind, object)
 	})
 }
@@ -31,13 +32,32 @@ func nodeSource(clients *kube.Clients, kind schema.GroupKind, resource schema.Gr
 var namespaceResource = corev1.SchemeGroupVersion.WithResource("namespaces")
 
 func namespaceSource(clients *kube.Clients) kube.Source[model.Node] {
-	return nodeSource(clients, model.NamespaceKind, namespaceResource)
+	return nodeSource(clients, model.NamespaceKind, namespaceResource, metav1.NamespaceAll)
 }
 
-// IsGoing reports whether a Namespace is seen to be Terminating or gone.
-func (r Reader) IsGoing(ctx context.Context, namespace string) bool {
-	found, err := namespaceSource(r.Clients).Named(namespace).List(ctx)
-	return err == nil && (len(found) == 0 || found[0].Deleting)
+// Node reads one object by its name. kinds gives the resource of a custom kind. A kind that is gone has no objects.
+func (r Reader) Node(ctx context.Context, ref model.ObjectRef, kinds model.Kinds) (model.Node, model.Fact) {
+	var found []model.Node
+	var err error
+	switch crd := kinds[ref.GroupKind]; {
+	case ref.GroupKind == model.SecretKind:
+		err = errors.New("lifeguard reads no Secrets")
+	case ref.IsWorkload():
+		found, err = r.namedWorkloads(ctx, ref)
+	case crd != nil:
+		found, err = nodeSource(r.Clients, ref.GroupKind, crd.Readable(), ref.Namespace).Named(ref.Name).List(ctx)
+	default:
+		found, err = nodeSource(r.Clients, ref.GroupKind, ref.GuessResource().WithVersion("v1"), ref.Namespace).Named(ref.Name).List(ctx)
+	}
+	switch {
+	case apierrors.IsNotFound(err) && (kinds[ref.GroupKind] == nil || isCRDGone(ctx, r.Clients, kinds[ref.GroupKind].Name)):
+		return model.Node{}, model.NotFound()
+	case err != nil:
+		return model.Node{}, kube.Unobserved(fmt.Errorf("reading a %s: %w", ref.Kind, err))
+	case len(found) == 0:
+		return model.Node{}, model.NotFound()
+	}
+	return found[0], model.Fact{State: model.Present}
 }
 
 // NamespacesOutside returns those that a label selector does not select.
@@ -95,19 +115,32 @@ func whileListing(what string, err error) error {
 func (r Reader) Nodes(ctx context.Context, crd *model.CRD) ([]model.Node, model.Fact) {
 	var nodes []model.Node
 	err := kube.InAnyVersion(crd, func(resource schema.GroupVersionResource) (err error) {
-		nodes, err = nodeSource(r.Clients, crd.GroupKind(), resource).List(ctx)
+		nodes, err = nodeSource(r.Clients, crd.GroupKind(), resource, metav1.NamespaceAll).List(ctx)
 		return err
 	})
 	if err != nil && !isCRDGone(ctx, r.Clients, crd.Name) {
-		// Anyone may be told this, and the API server's message can name an object.
-		return nil, kube.Unobserved(errors.New("listing the owners of kind " + crd.Kind + ": " + kube.PublicCause(err)))
+		return nil, ownersUnobserved(crd, err)
 	}
 	return nodes, model.Fact{State: model.Present}
 }
 
+// ownersUnobserved leaves the API server's message out, since anyone may be told the reason and that can name an object.
+func ownersUnobserved(crd *model.CRD, err error) model.Fact {
+	fact := kube.Unobserved(err)
+	fact.Reason = "listing the owners of kind " + crd.Kind + ": " + fact.PublicReason
+	fact.PublicReason = fact.Reason
+	return fact
+}
+
 // Installers reads whole the installers of a name. Without a namespace there can be several.
 func (r Reader) Installers(ctx context.Context, ref model.ObjectRef) ([]model.Installer, error) {
-	crd, err := r.CRD(ctx, ref.GuessResource().String())
+	name := ref.GuessResource().String()
+	if r.Cache != nil {
+		if cached, found := r.Cache.Get(name); found {
+			return r.InstallersOf(ctx, cached, ref)
+		}
+	}
+	crd, err := r.CRD(ctx, name)
 	if err != nil {
 		return nil, kube.IgnoreNotFound(err)
 	}

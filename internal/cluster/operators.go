@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -27,7 +26,7 @@ type Operators struct {
 
 // Operators starts a search whose shared reads end with ctx.
 func (r Reader) Operators(ctx context.Context, cfg *config.Config) *Operators {
-	return &Operators{reader: r, config: cfg, rights: sync.OnceValues(func() (operator.Rights, error) { return r.Rights(ctx) })}
+	return &Operators{reader: r, config: cfg, rights: kube.Once(func() (operator.Rights, error) { return r.Rights(ctx) })}
 }
 
 // Rights says who may write what.

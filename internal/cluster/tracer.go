@@ -3,10 +3,12 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"maps"
+	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
@@ -24,41 +26,109 @@ type Tracer struct {
 	inventory *Inventory
 	config    *config.Config
 	loop      *kube.Loop
-	owners    map[schema.GroupVersionResource]ownerCache
+	// changes counts the changes of the caches.
+	changes atomic.Int64
 	// forgetAt has the former operators in the lineage's Recent.
 	forgetAt map[model.ObjectRef]time.Time
 
 	mu        sync.Mutex
-	lineage   *impact.Lineage
+	latest    trace
 	listeners []func(string)
+}
+
+// trace is a lineage, and what it was made from.
+type trace struct {
+	lineage *impact.Lineage
+	changes int64
+	owners  map[schema.GroupVersionResource]ownerCache
+	// replaced is closed when there is a later trace.
+	replaced chan struct{}
 }
 
 type ownerCache struct {
 	*kube.Cache[model.Node]
 	stop context.CancelFunc
+	// observed means that its watch ran when the lineage was made.
+	observed bool
 }
 
 // Trace starts a Tracer that lives until ctx ends.
 func (i *Inventory) Trace(ctx context.Context, cfg *config.Config) *Tracer {
-	t := &Tracer{inventory: i, config: cfg, loop: kube.NewLoop("lineage"), owners: map[schema.GroupVersionResource]ownerCache{}}
-	i.OnChange(t.loop.Enqueue)
-	i.namespaces.OnChange(t.loop.Enqueue)
-	i.apiGroups.OnChange(t.loop.Enqueue)
+	t := &Tracer{inventory: i, config: cfg, loop: kube.NewLoop("lineage"), latest: trace{replaced: make(chan struct{})}}
+	i.OnChange(t.noteChange)
+	i.namespaces.OnChange(t.noteChange)
+	// The registration is made from each new lineage, and needs these too. No verdict waits for them.
+	i.callers.OnChange(t.loop.Enqueue)
 	for _, cache := range i.finalizers {
 		cache.OnChange(t.loop.Enqueue)
 	}
-	t.loop.Enqueue("")
+	t.noteChange("")
 	// The caches outlive a step, so they get ctx.
 	go t.loop.Run(ctx, 1, func(context.Context, string) (time.Duration, error) { return t.trace(ctx), nil })
 	return t
 }
 
-// Lineage is nil until the caches have had their first list.
-func (t *Tracer) Lineage() *impact.Lineage {
+func (t *Tracer) noteChange(string) {
+	t.changes.Add(1)
+	t.loop.Enqueue("")
+}
+
+func (t *Tracer) lastTrace() trace {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.lineage
+	return t.latest
 }
+
+// Latest is the last lineage that was made. It is nil until the caches have had their first list.
+func (t *Tracer) Latest() *impact.Lineage { return t.lastTrace().lineage }
+
+// Lineage returns one that has every change which the watches had brought when it was called. If a watch is broken, it
+// returns the Latest beside the error. A broken watch of some owners is a gap in the lineage.
+func (t *Tracer) Lineage(ctx context.Context) (*impact.Lineage, error) {
+	if err := t.inventory.await(ctx); err != nil {
+		return t.Latest(), err
+	}
+	wanted := t.changes.Load()
+	for {
+		latest := t.lastTrace()
+		if latest.changes >= wanted && latest.ownersAreAsTraced(ctx) {
+			return latest.lineage, nil
+		}
+		t.loop.Add("")
+		select {
+		case <-latest.replaced:
+		case <-ctx.Done():
+			return latest.lineage, fmt.Errorf("reading the cluster's operators: %w", ctx.Err())
+		}
+	}
+}
+
+// ownersAreAsTraced reports whether each watch of owners is still running, or still broken, as the trace found it.
+func (t trace) ownersAreAsTraced(ctx context.Context) bool {
+	for _, owners := range t.owners {
+		if observed := owners.Await(ctx) == nil; observed != owners.observed {
+			return false
+		}
+	}
+	return true
+}
+
+// CRDs are those that the watch has.
+func (t *Tracer) CRDs(ctx context.Context) ([]*model.CRD, error) {
+	err := whileWatching("CRDs", t.inventory.CRDs.Await(ctx))
+	return t.inventory.CRDs.All(), err
+}
+
+// Workloads are those of the Latest lineage.
+func (t *Tracer) Workloads(context.Context) []model.Workload {
+	if lineage := t.Latest(); lineage != nil {
+		return lineage.Workloads
+	}
+	return nil
+}
+
+// Callers are the webhook configurations and the APIServices, as the watches have them.
+func (t *Tracer) Callers(context.Context) []model.Caller { return t.inventory.callers.All() }
 
 // OnChange calls listener, which must not block, with each new lineage.
 func (t *Tracer) OnChange(listener func(string)) {
@@ -69,40 +139,50 @@ func (t *Tracer) OnChange(listener func(string)) {
 
 func (t *Tracer) trace(ctx context.Context) (requeueAfter time.Duration) {
 	if !t.inventory.Synced() {
-		return 50 * time.Millisecond
+		return kube.Poll
 	}
-	lineage := impact.NewLineage(t.inventory.Cluster(t.config))
-	unused := maps.Clone(t.owners)
-	for missing := lineage.Trace(); len(missing) > 0; missing = lineage.Trace() {
+	earlier := t.lastTrace()
+	next := trace{changes: t.changes.Load(), owners: map[schema.GroupVersionResource]ownerCache{}, replaced: make(chan struct{})}
+	next.lineage = impact.NewLineage(t.inventory.Cluster(t.config))
+	for missing := next.lineage.Trace(); len(missing) > 0; missing = next.lineage.Trace() {
 		for _, crd := range missing {
-			delete(unused, crd.Readable())
-			owners := t.follow(ctx, crd)
-			var listed model.Fact
-			if owners.Synced() {
-				listed.State = model.Present
+			owners, found := earlier.owners[crd.Readable()]
+			if !found {
+				owners = t.follow(ctx, crd)
 			}
-			lineage.Add(crd.GroupKind(), owners.All(), listed)
+			listed := model.Fact{State: model.Present}
+			if err := owners.Failure(); err != nil {
+				listed = ownersUnobserved(crd, err)
+			}
+			owners.observed = listed.State == model.Present
+			next.owners[crd.Readable()] = owners
+			next.lineage.Add(crd.GroupKind(), owners.All(), listed)
 		}
 	}
-	for resource, owners := range unused {
-		owners.stop()
-		delete(t.owners, resource)
+	requeueAfter = t.remember(next.lineage, time.Now())
+	t.publish(next)
+	for resource, owners := range earlier.owners {
+		if _, used := next.owners[resource]; !used {
+			owners.stop()
+		}
 	}
-	requeueAfter = t.remember(lineage, time.Now())
+	return requeueAfter
+}
 
+func (t *Tracer) publish(next trace) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.lineage = lineage
+	close(t.latest.replaced)
+	t.latest = next
 	for _, listener := range t.listeners {
 		listener("")
 	}
-	return requeueAfter
 }
 
 // remember fills in a lineage's recent operators, and returns when the next is to be forgotten, or 0.
 func (t *Tracer) remember(lineage *impact.Lineage, now time.Time) (next time.Duration) {
 	lineage.Recent = lineage.Operated()
-	earlier := t.Lineage()
+	earlier := t.Latest()
 	if earlier == nil {
 		return 0
 	}
@@ -121,12 +201,9 @@ func (t *Tracer) remember(lineage *impact.Lineage, now time.Time) (next time.Dur
 }
 
 func (t *Tracer) follow(ctx context.Context, crd *model.CRD) ownerCache {
-	owners, found := t.owners[crd.Readable()]
-	if !found {
-		following, stop := context.WithCancel(ctx)
-		owners = ownerCache{Cache: nodeSource(t.inventory.clients, crd.GroupKind(), crd.Readable()).Follow(following), stop: stop}
-		owners.OnChange(t.loop.Enqueue)
-		t.owners[crd.Readable()] = owners
-	}
+	following, stop := context.WithCancel(ctx)
+	source := nodeSource(t.inventory.clients, crd.GroupKind(), crd.Readable(), metav1.NamespaceAll)
+	owners := ownerCache{Cache: source.Follow(following), stop: stop}
+	owners.OnChange(t.noteChange)
 	return owners
 }

@@ -33,7 +33,7 @@ func TestAFormerOperatorIsRememberedForAWhile(t *testing.T) {
 		lineage := impact.NewLineage(cluster)
 		lineage.Trace()
 		next := tracer.remember(lineage, start.Add(step.at))
-		tracer.lineage = lineage
+		tracer.latest.lineage = lineage
 		if remembered := lineage.Recent[plain.Ref()].Has(sample.Group); remembered != step.remembered || next != step.next {
 			t.Errorf("at %s: remembered: %t, for %s more", step.at, remembered, next)
 		}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,7 +16,8 @@ import (
 // workloadPage is small, because a pod's template is large.
 const workloadPage = 100
 
-// workloadSources are the Deployments, StatefulSets and DaemonSets of a namespace, or of all.
+// workloadSources are the Deployments, StatefulSets and DaemonSets of a namespace, or of all, in the order of
+// model.WorkloadKinds.
 func workloadSources(clients *kube.Clients, namespace string) []kube.Source[model.Workload] {
 	apps := clients.AppsV1()
 	return []kube.Source[model.Workload]{
@@ -44,6 +46,14 @@ func podSource(clients *kube.Clients, namespace string) kube.Source[model.Worklo
 // Workloads lists the Deployments, StatefulSets and DaemonSets of a namespace, or of all for "".
 func (r Reader) Workloads(ctx context.Context, namespace string) ([]model.Workload, error) {
 	return kube.ListAll(ctx, workloadSources(r.Clients, namespace))
+}
+
+// namedWorkloads lists the workload of one kind and name, if there is one.
+func (r Reader) namedWorkloads(ctx context.Context, ref model.ObjectRef) ([]model.Node, error) {
+	source := workloadSources(r.Clients, ref.Namespace)[slices.Index(model.WorkloadKinds, ref.GroupKind)]
+	var nodes []model.Node
+	err := source.Named(ref.Name).Each(ctx, func(workload model.Workload) { nodes = append(nodes, workload.Node()) })
+	return nodes, err
 }
 
 // Pods lists those of a namespace.

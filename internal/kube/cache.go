@@ -10,14 +10,20 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
-// Cache follows a Source. It says when to look; only a live read proves absence.
+// relist is the wait after a watch has broken. It stays short, because verdicts wait for the watch.
+var relist = wait.Backoff{Duration: reconnect / 25, Cap: reconnect / 2, Steps: 5, Factor: 2, Jitter: 1}
+
+// Cache follows a Source. Only a live read proves that an object is absent.
 type Cache[T any] struct {
+	*connection
+
 	mu        sync.RWMutex
 	items     map[string]T
 	listeners []func(key string)
@@ -30,9 +36,10 @@ func (s Source[T]) Follow(ctx context.Context) *Cache[T] {
 
 // FollowOnly is Follow for a cache that has only the summaries that are wanted.
 func (s Source[T]) FollowOnly(ctx context.Context, wanted func(T) bool) *Cache[T] {
-	c := &Cache[T]{}
+	c := &Cache[T]{connection: newConnection()}
 	f := &follower[T]{Source: s, cache: c, wanted: wanted}
-	go cache.NewReflectorWithOptions(f, nil, f, cache.ReflectorOptions{TypeDescription: reflect.TypeFor[T]().String()}).RunWithContext(ctx)
+	options := cache.ReflectorOptions{TypeDescription: reflect.TypeFor[T]().String(), Backoff: new(relist)}
+	go cache.NewReflectorWithOptions(f, nil, f, options).RunWithContext(ctx)
 	return c
 }
 
@@ -108,13 +115,20 @@ func (f *follower[T]) ListWithContext(ctx context.Context, _ metav1.ListOptions)
 		}
 	}, never)
 	f.listed = listed
+	f.cache.noteDown(err)
 	return &internalversion.List{ListMeta: last}, err
 }
 
 func (f *follower[T]) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	options.LabelSelector = f.options.LabelSelector
 	options.FieldSelector = f.options.FieldSelector
-	return f.watch(ctx, options)
+	started, err := f.watch(ctx, options)
+	if err != nil {
+		f.cache.noteDown(err)
+		return nil, err
+	}
+	f.cache.noteUp()
+	return notedWatch{Interface: started, connection: f.cache.connection}, nil
 }
 
 func (f *follower[T]) Replace([]any, string) error {

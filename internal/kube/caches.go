@@ -37,3 +37,13 @@ func (cs Caches[T]) OnChange(listener func(key string)) {
 		c.OnChange(listener)
 	}
 }
+
+// Await returns an error unless every cache hears of changes. It waits for a watch that may only be reconnecting.
+func (cs Caches[T]) Await(ctx context.Context) error {
+	for _, c := range cs {
+		if err := c.Await(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}

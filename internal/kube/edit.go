@@ -40,11 +40,24 @@ func Edit[O runtime.Object](ctx context.Context, c Editable[O], name string, cha
 	return written, err
 }
 
+// Poll is the wait before a failed request, or a read that did not show what is awaited, is sent again.
+const Poll = 100 * time.Millisecond
+
+// Pause waits, and reports false if ctx ends first.
+func Pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
+	}
+}
+
 // RetryUntilDone calls try until it succeeds or ctx ends. It returns the last failure, and not the
 // end of ctx, which hides the cause.
 func RetryUntilDone(ctx context.Context, try func() error) error {
 	var last error
-	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+	_ = wait.PollUntilContextCancel(ctx, Poll, true, func(ctx context.Context) (bool, error) {
 		if err := try(); err == nil || last == nil || ctx.Err() == nil {
 			last = err
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,7 +34,18 @@ func Existence(err error) model.Fact {
 
 // Unobserved is the fact that a failed read leaves.
 func Unobserved(err error) model.Fact {
-	return model.Fact{State: model.Unobserved, Reason: Cause(err), PublicReason: PublicCause(err)}
+	return model.Fact{State: model.Unobserved, Reason: Cause(err), PublicReason: PublicCause(err), Passing: isPassing(err)}
+}
+
+// isPassing reports whether the same request may well succeed in a moment.
+func isPassing(err error) bool {
+	var status apierrors.APIStatus
+	if errors.As(err, &status) {
+		code := int(status.Status().Code)
+		return code == http.StatusTooManyRequests || code > http.StatusInternalServerError
+	}
+	var network net.Error
+	return errors.As(err, &network) || errors.Is(err, ErrWatchBroken)
 }
 
 // Cause words an error for users, with the HTTP status where there is one.

@@ -7,6 +7,6 @@ type Memo[K comparable, V any] struct{ reads sync.Map }
 
 // Get returns what read gave when the key was first asked for.
 func (m *Memo[K, V]) Get(key K, read func() (V, error)) (V, error) {
-	once, _ := m.reads.LoadOrStore(key, sync.OnceValues(read))
+	once, _ := m.reads.LoadOrStore(key, Once(read))
 	return once.(func() (V, error))()
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -139,7 +138,7 @@ func (s Source[T]) pages(ctx context.Context, visit func(metav1.Object), enough 
 
 // request returns a function that gives a page. A source that reads ahead starts on it at once.
 func (s Source[T]) request(ctx context.Context, options metav1.ListOptions) func() (page, error) {
-	read := sync.OnceValues(func() (page, error) { return s.readPage(ctx, options) })
+	read := Once(func() (page, error) { return s.readPage(ctx, options) })
 	if s.ahead {
 		go func() { _, _ = read() }()
 	}

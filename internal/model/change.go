@@ -28,6 +28,8 @@ type Change struct {
 	// ByName and Drops say what the remover deletes by name. ByName comes from Listed.
 	ByName sets.Set[ObjectRef]
 	Drops  []Drop
+	// EarlierDrops are those of the allowed removal of which this change is one step. Their objects are the remover's own.
+	EarlierDrops []Drop
 	// First are the objects that it deletes, and waits for, while their operator is still whole.
 	First sets.Set[ObjectRef]
 	// Finalized are the owners that go only after a controller has cleaned up what they own.
@@ -35,6 +37,9 @@ type Change struct {
 
 	// Heirs are workloads that run afterwards, and take over as far as their rights reach.
 	Heirs []Workload
+	// Grounds are the live objects because of which less comes to harm: an heir, an owner that stays beside one that
+	// goes, a workload that stays behind a Service.
+	Grounds []Node
 	// RBAC is all that there is afterwards, or nil if it is left as it is. Regranted are the workloads
 	// that stay, and may lose rights by that.
 	RBAC      *RBAC
@@ -96,15 +101,6 @@ func (c *Change) Sorted() []Node {
 	return slices.SortedFunc(maps.Values(c.Nodes), func(a, b Node) int { return CompareRefs(a.ObjectRef, b.ObjectRef) })
 }
 
-// UIDs identify the Nodes.
-func (c *Change) UIDs() []types.UID {
-	uids := sets.New[types.UID]()
-	for _, node := range c.Nodes {
-		uids.Insert(node.UID)
-	}
-	return sets.List(uids)
-}
-
 // DeletesByName reports whether the remover itself deletes an object.
 func (c *Change) DeletesByName(ref ObjectRef, marks Marks) bool {
 	return c.ByName.Has(ref) || slices.ContainsFunc(c.Drops, func(drop Drop) bool { return drop.Deletes(ref, marks) })
@@ -115,17 +111,11 @@ func (c *Change) DeletesAnyCRDByName() bool {
 	return slices.ContainsFunc(c.Sorted(), func(node Node) bool { return node.GroupKind == CRDKind && c.DeletesByName(node.ObjectRef, node.Marks) })
 }
 
-// LostMarksOf reports whether a release's workloads, CRDs and owners all name another release, or none.
-func (c *Change) LostMarksOf(release Owner) bool {
-	lost := false
-	for _, node := range c.Nodes {
-		if !c.ByName.Has(node.ObjectRef) || node.GroupKind == ServiceKind || node.GroupKind == NamespaceKind {
-			continue
-		}
-		if node.Marks.Release().Is(release) {
-			return false
-		}
-		lost = true
+// DroppingOwners are those that delete objects by their marks.
+func (c *Change) DroppingOwners() []Owner {
+	var owners []Owner
+	for _, drop := range c.Drops {
+		owners = append(owners, drop.Owners...)
 	}
-	return lost
+	return Distinct(owners)
 }

@@ -24,6 +24,8 @@ type Fact struct {
 	Reason string `json:"reason,omitempty"`
 	// PublicReason is the Reason of an unobserved fact for any reader. An error can name objects.
 	PublicReason string `json:"-"`
+	// Passing means that the read failed for a cause that tends to pass, such as a time-out.
+	Passing bool `json:"-"`
 }
 
 // Found is the fact that something is present, with a name for it.

@@ -71,16 +71,15 @@ func (i Installer) Lists(ref ObjectRef) bool {
 	return listed || i.Inventory == nil
 }
 
-// SeePrune notes a request that only a prune of a part would send. It reports whether that shows the inventory to be
-// out of date: a sync compares by itself, and the saved comparison may have failed or be of another revision.
-func (i *Installer) SeePrune(part ObjectRef) (outdated bool) {
+// SeePrune notes a request that only a prune of a part would send. The inventory may be out of date: a sync compares
+// by itself, and the saved comparison may have failed or be of another revision.
+func (i *Installer) SeePrune(part ObjectRef) {
 	entry := i.Inventory[part]
 	if !i.Prunes || i.Deleting || entry.Pruned {
-		return false
+		return
 	}
 	i.Sync = Announcing
 	i.Inventory[part] = Installed{Wave: entry.Wave, Extraneous: true, Pruned: true}
-	return true
 }
 
 // MayDeleteWorkload reports whether the installer may be deleting a part together with some workload.

@@ -30,7 +30,14 @@ type Node struct {
 
 // Override is the allow-delete annotation on the node.
 func (n Node) Override() Override {
-	return Override{Value: n.AllowDelete, Object: n.Argument(), Namespace: n.Namespace}
+	return Override{Value: n.AllowDelete, Holder: n.ObjectRef, UID: n.UID}
+}
+
+// StandsAs reports whether a later read of the node leaves standing all that a verdict may have taken from it.
+func (n Node) StandsAs(later Node) bool {
+	hasStopped := n.Workload != nil && n.Workload.Running && !later.Workload.Running
+	hasLostOverride := AcceptedBy(n.AllowDelete).Without(AcceptedBy(later.AllowDelete)) != 0
+	return later.UID == n.UID && (n.Deleting || !later.Deleting) && !hasStopped && !hasLostOverride
 }
 
 // Object is what decisions need of a custom resource. All of it comes from the metadata.

@@ -40,7 +40,7 @@ type Owner struct {
 	// This field makes == a compile error, because two absent owners are not the same owner. Use Is.
 	_ [0]func()
 
-	Kind OwnerKind `json:"-"`
+	Kind OwnerKind `json:"kind"`
 	// Namespace is empty for an Application in Argo CD's own namespace, which its marks leave out.
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`

@@ -2,7 +2,7 @@ package model
 
 import "k8s.io/apimachinery/pkg/runtime/schema"
 
-// Reference is an ObjectRef as JSON gives it. Holds store it, and the plugin prints it.
+// Reference is an ObjectRef as JSON gives it. Holds and passes store it, and the plugin prints it.
 type Reference struct {
 	Group     string `json:"group,omitempty"`
 	Kind      string `json:"kind"`

@@ -1,6 +1,10 @@
 package model
 
-import "github.com/crd-lifeguard/crd-lifeguard/internal/text"
+import (
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
+)
 
 // Removal is a Change, with the terms on which it is judged and the words for its refusal.
 type Removal struct {
@@ -12,6 +16,8 @@ type Removal struct {
 	Override Override
 	// Accepted are the harms that do not count although no override says so.
 	Accepted Harm
+	// CountsAll means that own and derived objects count like any other.
+	CountsAll bool
 	// Advisory means that no harm refuses it, and the remover is only warned.
 	Advisory bool
 
@@ -46,8 +52,9 @@ func (t Target) Command(name string) string {
 // Override is the allow-delete annotation of a removal, and the object on which it goes.
 type Override struct {
 	Value string
-	// Object is "kind/name", as kubectl takes it. Namespace is empty for a cluster-scoped one.
-	Object, Namespace string
-	// OnCRDs means that advice puts it on a CRD that goes, which accepts less than on the Object.
+	// Holder is that object. It has no name if only the CRDs can take an override.
+	Holder ObjectRef
+	UID    types.UID
+	// OnCRDs means that advice puts it on a CRD that goes, which accepts less than on the Holder.
 	OnCRDs bool
 }

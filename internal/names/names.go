@@ -17,6 +17,9 @@ const (
 // Refusal is in the message of every request that the guard refuses.
 const Refusal = Product + " refused to "
 
+// OffSwitch is the command that switches the guard off, whether or not the server runs.
+const OffSwitch = "kubectl delete validatingwebhookconfiguration,validatingadmissionpolicybinding " + Product
+
 // Prefix starts every annotation and label of lifeguard's.
 const Prefix = "crd-lifeguard.io/"
 

@@ -2,10 +2,8 @@ package pipeline
 
 import (
 	"context"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
@@ -21,42 +19,38 @@ type Deletion struct {
 	User string
 	// Orphans means that what the object owns is to stay.
 	Orphans bool
-	// Dropped means that an upgrade deletes a CRD, and with it the release's own objects of that kind.
-	// Otherwise those count like any other.
-	Dropped bool
+	// ResourceVersion is the object's, if the request has it.
+	ResourceVersion string
 	// LooksLikePrune means that Argo CD would send this request for nothing else.
 	LooksLikePrune bool
 }
 
-// ByServiceAccount reports whether a program in the cluster sends the request.
-func (d Deletion) ByServiceAccount() bool {
-	return strings.HasPrefix(d.User, serviceaccount.ServiceAccountUsernamePrefix)
-}
-
-// removal has the words for the deletion. Nothing goes in it yet.
-func (d Deletion) removal() model.Removal {
-	return model.Removal{
+// removalOf has the words for a deletion, and its terms. Nothing goes in it yet.
+func (j *Judge) removalOf(d Deletion) model.Removal {
+	removal := model.Removal{
 		Change:   model.NewChange(),
 		Action:   "delete " + d.Title(),
 		Subject:  d.Node,
 		Override: d.Override(),
 		Target:   d.Target(),
 	}
+	j.Terms.Apply(&removal, nil)
+	return removal
 }
 
 // Delete judges the deletion of any object.
 func (j *Judge) Delete(ctx context.Context, d Deletion) *verdict.Verdict {
 	switch {
 	case d.Deleting:
-		return verdict.New(d.removal(), nil)
+		return verdict.New(j.removalOf(d), nil)
 	case d.GroupKind == model.CRDKind:
 		return j.deleteCRD(ctx, d)
 	case d.IsWorkload() || d.GroupKind == model.ServiceKind:
 		return j.DeletePart(ctx, d)
 	}
-	lineage, err := j.lineage()
+	lineage, err := j.shape.Lineage(ctx)
 	if err != nil {
-		return unknownImpact(d.removal(), err)
+		return unknownImpact(j.removalOf(d), err)
 	}
 	if d.GroupKind == model.NamespaceKind {
 		return j.deleteNamespace(ctx, d, lineage)
@@ -66,21 +60,18 @@ func (j *Judge) Delete(ctx context.Context, d Deletion) *verdict.Verdict {
 
 // deleteCRD reads no more than the CRD and its objects, since a bundle can have hundreds of CRDs.
 func (j *Judge) deleteCRD(ctx context.Context, d Deletion) *verdict.Verdict {
-	removal := d.removal()
+	removal := j.removalOf(d)
 	removal.Add(d.Node)
 	removal.Owners = d.Marks.Owners()
 	release := d.Marks.Release()
-	crd, err := j.reader.CRD(ctx, d.Name)
+	crd, err := j.reader.CRDAt(ctx, d.Name, d.ResourceVersion)
 	switch {
 	case apierrors.IsNotFound(err), j.config.For(release).Ignore:
 		return verdict.New(removal, nil)
 	case err != nil:
 		return unknownImpact(removal, err)
 	}
-	if d.Dropped {
-		removal.Drops = []model.Drop{{Owners: []model.Owner{release}, Pruning: true}}
-	}
-	if d.ByServiceAccount() {
+	if model.IsServiceAccount(d.User) {
 		removal.KeepCRDs = owner.KeepCRDs(removal.Sorted())
 	}
 	return j.judge(ctx, removal, impact.Cluster{CRDs: []*model.CRD{crd}, Config: j.config})
@@ -88,7 +79,7 @@ func (j *Judge) deleteCRD(ctx context.Context, d Deletion) *verdict.Verdict {
 
 // deleteNamespace takes along the operators that run there, whoever installed them.
 func (j *Judge) deleteNamespace(ctx context.Context, d Deletion, lineage *impact.Lineage) *verdict.Verdict {
-	removal := d.removal()
+	removal := j.removalOf(d)
 	removal.Add(d.Node)
 	// What a chart ships is in its record, a Secret that the server does not read.
 	removal.MayShipMore = true
@@ -96,6 +87,10 @@ func (j *Judge) deleteNamespace(ctx context.Context, d Deletion, lineage *impact
 		if release := node.Marks.Release(); node.Namespace == d.Name && !j.config.For(release).Ignore {
 			removal.Owners = append(removal.Owners, release)
 		}
+	}
+	for _, drop := range removal.EarlierDrops {
+		// Helm deletes a Namespace last, when nothing in it names the release any more.
+		removal.Owners = append(removal.Owners, drop.Owners...)
 	}
 	removal.Owners = model.Distinct(removal.Owners)
 	if err := j.spread(ctx, lineage, lineage.Cascade(&removal.Change)); err != nil {
@@ -106,7 +101,7 @@ func (j *Judge) deleteNamespace(ctx context.Context, d Deletion, lineage *impact
 
 // deleteOwner takes along all that has no other owner, and all that an installer would remove.
 func (j *Judge) deleteOwner(ctx context.Context, d Deletion, lineage *impact.Lineage) *verdict.Verdict {
-	removal := d.removal()
+	removal := j.removalOf(d)
 	removal.Add(d.Node)
 	if gap, found := lineage.Gap(); found && (lineage.Kinds[d.GroupKind] != nil || lineage.Has(d.ObjectRef)) {
 		return verdict.Failed(removal, verdict.UnknownImpact, gap)
@@ -122,7 +117,7 @@ func (j *Judge) deleteOwner(ctx context.Context, d Deletion, lineage *impact.Lin
 	removal.KeepCRDs = owner.KeepCRDs(removal.Sorted())
 	removal.Advice = []text.Advice{cascade.Detach(d.ObjectRef)}
 	if lineage.Replaces(d.User, d.Node) {
-		removal.Accepted = model.Stranded
+		removal.Accepted |= model.Stranded
 	}
 	return j.judge(ctx, removal, lineage.Cluster)
 }

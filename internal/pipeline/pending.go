@@ -37,12 +37,12 @@ func (p Pending) Command(command string) string {
 
 // Pending finds such deletions. On an error it returns those that it could.
 func (j *Judge) Pending(ctx context.Context) ([]Pending, error) {
-	crds, err := j.crds()
+	crds, err := j.shape.CRDs(ctx)
 	mayBeRetried := func(crd *model.CRD) bool { return len(crd.OwnerReferences) > 0 || model.IsInstaller(crd.GroupKind()) }
 	if err != nil || !slices.ContainsFunc(crds, mayBeRetried) {
 		return nil, err
 	}
-	lineage, err := j.lineage()
+	lineage, err := j.shape.Lineage(ctx)
 	if err != nil {
 		return nil, err
 	}

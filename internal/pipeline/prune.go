@@ -7,6 +7,7 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
@@ -14,30 +15,33 @@ import (
 // These are how long a prune waits for Argo CD to save the comparison that started it. For a sync to another
 // revision it never does. The other parts wait longer, so that a refused workload has put them on hold by then.
 const (
-	workloadPatience = time.Second
-	partPatience     = 5 * time.Second
+	workloadAnnouncement = time.Second
+	partAnnouncement     = 5 * workloadAnnouncement
 )
 
 // DeletePart judges the deletion of an operator's workload, or of another of its parts. Only a prune is
 // refused. Whoever else deletes a workload is warned: many charts' upgrade notes ask for just that.
 func (j *Judge) DeletePart(ctx context.Context, d Deletion) *verdict.Verdict {
-	harmless := verdict.New(d.removal(), nil)
+	harmless := verdict.New(j.removalOf(d), nil)
+	if j.Terms.Begun {
+		return harmless
+	}
 	installers, err := j.installersAtWork(ctx, d)
 	if err != nil {
-		return unknownImpact(d.removal(), err)
+		return unknownImpact(j.removalOf(d), err)
 	}
 	// An owned workload is made again, and an ordinary sync needs no more reads.
 	if len(installers) == 0 && (!d.IsWorkload() || len(d.OwnerReferences) > 0) {
 		return harmless
 	}
-	lineage, err := j.lineage()
+	lineage, err := j.shape.Lineage(ctx)
 	if err != nil {
-		removal := d.removal()
+		removal := j.removalOf(d)
 		removal.Advisory = len(installers) == 0
 		return unknownImpact(removal, err)
 	}
 	for _, installer := range installers {
-		removal := d.removal()
+		removal := j.removalOf(d)
 		switch {
 		case installer.Deleting && lineage.Installs(installer.Node, d.Node):
 			// This was judged when the installer was deleted.
@@ -51,7 +55,7 @@ func (j *Judge) DeletePart(ctx context.Context, d Deletion) *verdict.Verdict {
 
 // installersAtWork returns the Applications and Kustomizations that may be the ones to delete a part.
 func (j *Judge) installersAtWork(ctx context.Context, d Deletion) ([]model.Installer, error) {
-	if !d.ByServiceAccount() {
+	if !model.IsServiceAccount(d.User) {
 		return nil, nil
 	}
 	var all []model.Installer
@@ -71,37 +75,35 @@ func (j *Judge) installersAtWork(ctx context.Context, d Deletion) ([]model.Insta
 // awaitAnnounced reads the installers that a mark names, again and again while one that lists a part is yet to say
 // what it prunes.
 func (j *Judge) awaitAnnounced(ctx context.Context, mark model.Mark, part Deletion) ([]model.Installer, error) {
-	limit := partPatience
+	limit := partAnnouncement
 	if part.IsWorkload() {
-		limit = workloadPatience
+		limit = workloadAnnouncement
 	}
-	patience, cancel := context.WithTimeout(ctx, min(limit, j.config.VerdictTimeout.Value()/2))
+	waiting, cancel := context.WithTimeout(ctx, min(limit, j.config.VerdictTimeout.Value()/2))
 	defer cancel()
 	isAnnouncing := func(installer model.Installer) bool {
 		return installer.Sync == model.Announcing && installer.Lists(part.ObjectRef)
 	}
 	ref, _ := mark.Owner.Object()
-	isPruned := part.LooksLikePrune || j.inventoryOutdated
 	for {
 		named, err := j.reader.Installers(ctx, ref)
-		if isPruned {
-			j.inventoryOutdated = seePrune(named, mark, part.ObjectRef)
+		if part.LooksLikePrune {
+			seePrune(named, mark, part.ObjectRef)
 		}
-		if err != nil || !slices.ContainsFunc(named, isAnnouncing) || !pause(patience) {
+		if err != nil || !slices.ContainsFunc(named, isAnnouncing) || !kube.Pause(waiting, lookAgain) {
 			return named, err
 		}
 	}
 }
 
-// seePrune tells the installers of a mark that a part is pruned, and reports whether that is news to one.
-func seePrune(named []model.Installer, mark model.Mark, part model.ObjectRef) (outdated bool) {
+// seePrune tells the installers of a mark that a part is pruned.
+func seePrune(named []model.Installer, mark model.Mark, part model.ObjectRef) {
 	for i := range named {
 		// Only the inventory can confirm a guess.
 		if !mark.Guessed || named[i].Lists(part) {
-			outdated = named[i].SeePrune(part) || outdated
+			named[i].SeePrune(part)
 		}
 	}
-	return outdated
 }
 
 // prune judges a removal that has the workloads of a prune.
@@ -114,12 +116,7 @@ func (j *Judge) prune(ctx context.Context, removal model.Removal, installer mode
 	removal.Target = removal.Workloads[0].Ref().Target()
 	removal.Heirs = lineage.PruneHeirs(installer, &removal.Change)
 	removal.Advisory = lineage.MayRecreate(installer, part)
-	// A prune fails open, and goes on to the other parts, so most of the deadline is kept for the answer and its hold.
-	j.awaitsUntil = time.Now().Add(j.config.VerdictTimeout.Value() / 3)
-	if installer.Sync == model.Announcing {
-		// The other parts wait for this verdict's hold, and go if it comes late.
-		j.AwaitsDeletions = false
-	}
+	restOnOverride(&removal)
 	if part.IsWorkload() {
 		return j.judge(ctx, removal, lineage.Cluster)
 	}
@@ -128,7 +125,7 @@ func (j *Judge) prune(ctx context.Context, removal model.Removal, installer mode
 	}
 	v := j.judge(ctx, removal, lineage.Cluster)
 	isPart := func(node model.Node) bool { return node.ObjectRef == part.ObjectRef }
-	if !v.Refused() || !slices.ContainsFunc(Parts(ctx, j.reader, lineage.Cluster, v), isPart) {
+	if !v.Refused() || !slices.ContainsFunc(j.Parts(ctx, v.Removal, v.Endangered()), isPart) {
 		return harmless
 	}
 	return v
@@ -136,7 +133,7 @@ func (j *Judge) prune(ctx context.Context, removal model.Removal, installer mode
 
 // deleteByHand says what an operator leaves behind, and never refuses.
 func (j *Judge) deleteByHand(ctx context.Context, d Deletion, lineage *impact.Lineage) *verdict.Verdict {
-	removal := d.removal()
+	removal := j.removalOf(d)
 	removal.Advisory = true
 	if live, found := lineage.Find(d.ObjectRef); found && d.IsWorkload() && lineage.Has(d.ObjectRef) {
 		removal.Add(live)

@@ -22,7 +22,7 @@ func (j *Judge) Uninstall(ctx context.Context, attempt helm.Uninstall) *verdict.
 		return verdict.New(helm.BareRemoval(attempt.Before, release), nil)
 	}
 	// An allowed uninstall needs its pass, and a pass needs these reads.
-	lineage, err := j.lineage()
+	lineage, err := j.shape.Lineage(ctx)
 	if err != nil {
 		return verdict.Failed(attempt.Removal(nil), verdict.CannotPass, kube.Unobserved(err))
 	}
@@ -30,9 +30,7 @@ func (j *Judge) Uninstall(ctx context.Context, attempt helm.Uninstall) *verdict.
 	if err := j.spread(ctx, lineage, lineage.Cascade(&removal.Change)); err != nil {
 		return verdict.Failed(removal, verdict.CannotPass, kube.Unobserved(err))
 	}
-	if j.Inherited != nil && removal.Override.Value == "" && removal.Subject.Marks.Main().Exists() {
-		removal.Override.Value = j.Inherited(lineage.UIDs(&removal.Change))
-	}
+	j.Terms.Apply(&removal, lineage.UIDs(&removal.Change))
 	v := j.judge(ctx, removal, lineage.Cluster)
 	hasCustomKind := slices.ContainsFunc(attempt.Contents.Deleted, func(ref model.ObjectRef) bool { return lineage.Kinds[ref.GroupKind] != nil })
 	if gap, found := lineage.Gap(); found && hasCustomKind {

@@ -12,7 +12,7 @@ import (
 // Upgrade judges a Helm upgrade or rollback, by what remains after it.
 func (j *Judge) Upgrade(ctx context.Context, upgrade helm.Upgrade) *verdict.Verdict {
 	removal := model.Removal{Change: model.NewChange(upgrade.Release), Action: upgrade.Action, KeepCRDs: helm.KeepAnnotation}
-	lineage, err := j.lineage()
+	lineage, err := j.shape.Lineage(ctx)
 	if err == nil {
 		err = j.spread(ctx, lineage, lineage.Upgrade(upgrade.Manifest, &removal.Change))
 	}
@@ -26,6 +26,7 @@ func (j *Judge) Upgrade(ctx context.Context, upgrade helm.Upgrade) *verdict.Verd
 	regranted := nodesOf(removal.Regranted)
 	removal.Subject = helm.Subject(slices.Concat(dropped, regranted))
 	removal.Override = upgradeOverride(dropped, regranted)
+	restOnOverride(&removal)
 	if !removal.DeletesAnyCRDByName() {
 		removal.KeepCRDs = ""
 	}
@@ -48,7 +49,7 @@ func upgradeOverride(dropped, regranted []model.Node) model.Override {
 		}
 	}
 	override := overrideAmong(slices.Concat(workloads, others))
-	if override.Object == "" {
+	if override.Holder.Name == "" {
 		override = overrideAmong(regranted)
 		if model.AcceptedBy(override.Value) != 0 {
 			override.Value = model.OverrideStrand

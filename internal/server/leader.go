@@ -73,7 +73,7 @@ func (s *server) lead(ctx context.Context, resign func()) {
 	var running sync.WaitGroup
 	running.Go(func() { rotator.Run(ctx) })
 	running.Go(func() { s.guard.Run(ctx, s.certs.OnChange, s.monitor.onReached) })
-	running.Go(func() { s.holds.Run(ctx, s.isDeleting) })
+	running.Go(func() { s.holds.Run(ctx, s.verdicts.StillRefuses) })
 	running.Go(func() { s.fence.Run(ctx, s.certs.OnChange) })
 	running.Go(func() { fallback.Run(ctx, s.certs.OnChange) })
 	running.Go(func() { s.saver.Expire(ctx, s.config.SnapshotRetention.Value(), s.reportSnapshots()) })

@@ -53,7 +53,7 @@ func (m *monitor) onReached(listener func(string)) {
 // conversion.
 func (s *server) observe(ctx context.Context) {
 	if wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) {
-		return s.tracer.Lineage() != nil && len(s.certs.Bundle()) > 0 && s.holds.Synced(), nil
+		return s.tracer.Latest() != nil && len(s.certs.Bundle()) > 0 && s.holds.Synced(), nil
 	}) != nil {
 		return
 	}
@@ -110,7 +110,7 @@ func (s *server) report(eventType, reason, message string) {
 	slog.Log(context.Background(), level, "lifeguard event", "reason", reason, "message", message)
 	deployment := model.Workload{Kind: "Deployment", Namespace: s.Options.Namespace, Name: names.Product}.Ref()
 	reference := &corev1.ObjectReference{APIVersion: "apps/v1", Kind: deployment.Kind, Namespace: deployment.Namespace, Name: deployment.Name}
-	if lineage := s.tracer.Lineage(); lineage != nil {
+	if lineage := s.tracer.Latest(); lineage != nil {
 		live, _ := lineage.Find(deployment)
 		reference.UID = live.UID
 	}

@@ -41,6 +41,8 @@ type Options struct {
 	Address, HealthAddress, PprofAddress string
 	// ShutdownDelay is how long to go on serving after a signal, while the Service drops this pod.
 	ShutdownDelay time.Duration
+	// Now is the clock by which holds and passes begin and end. Nil means time.Now.
+	Now func() time.Time
 }
 
 type server struct {
@@ -55,6 +57,7 @@ type server struct {
 	certs    *certs.Store
 	guard    *registration.Guard
 	fence    *registration.Fence
+	verdicts *guard.Guard
 	registry *prometheus.Registry
 	monitor  monitor
 	draining atomic.Bool
@@ -102,6 +105,9 @@ func New(ctx context.Context, connection *rest.Config, cfg *config.Config, optio
 	if err != nil {
 		return nil, err
 	}
+	if options.Now == nil {
+		options.Now = time.Now
+	}
 	s := &server{Options: options, config: cfg, registry: prometheus.NewRegistry()}
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// The default would drop an object's Events after 25, and each refusal should have one.
@@ -112,13 +118,22 @@ func New(ctx context.Context, connection *rest.Config, cfg *config.Config, optio
 	s.metrics.SnapshotLimit.Set(float64(cfg.SnapshotLimit.Value()))
 	s.Setup = registration.Setup{Clients: clients, Inventory: cluster.Follow(ctx, clients), Namespace: options.Namespace, Endpoint: s.endpoint}
 	s.certs = certs.Follow(ctx, clients, options.Namespace, s.metrics.CertificateExpiry)
-	s.holds = holds.New(ctx, clients, options.Namespace)
+	s.holds = holds.New(ctx, clients, options.Namespace, options.Now)
 	s.saver = backup.NewSaver(backup.Store{Clients: clients, Namespace: options.Namespace, Limit: cfg.SnapshotLimit.Value()})
 	s.tracer = s.Inventory.Trace(ctx, cfg)
 	s.guard = &registration.Guard{Setup: s.Setup, Tracer: s.tracer, Holds: s.holds, Config: cfg, Metrics: s.metrics}
 	s.guard.Reached = func() bool { return s.monitor.get().observation.Reached() }
 	s.fence = &registration.Fence{Setup: s.Setup}
+	s.verdicts = s.newGuard()
 	return &Replica{Webhooks: s.routes(), Health: s.health(), server: s}, nil
+}
+
+func (s *server) newGuard() *guard.Guard {
+	return guard.New(guard.Setup{
+		Namespace: s.Options.Namespace, Config: s.config, Now: s.Now,
+		Shape: s.tracer, Reader: s.Inventory.Reader(), Memory: s.holds, Saver: s.saver,
+		Access: s.Clients.AuthorizationV1().SubjectAccessReviews(), Events: s.events, Metrics: s.metrics, Registration: s.guard,
+	})
 }
 
 // routes serves conversion, the guard and the fence.
@@ -126,10 +141,7 @@ func (s *server) routes() *http.ServeMux {
 	mux := http.NewServeMux()
 	converters := conversion.NewConverters(s.Clients, s.Inventory.CRDs)
 	conversion.NewEndpoint(converters, s.metrics).Route(mux)
-	guard.New(guard.Setup{
-		Clients: s.Clients, Inventory: s.Inventory, Tracer: s.tracer, Config: s.config, Holds: s.holds, Saver: s.saver,
-		Events: s.events, Metrics: s.metrics, Assess: s.guard.Assess,
-	}).Route(mux)
+	s.verdicts.Route(mux)
 	writeFence := &fence.Fence{Reader: s.Inventory.Reader(), Metrics: s.metrics, Converters: converters}
 	writeFence.Route(mux)
 	return mux

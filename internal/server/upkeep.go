@@ -67,18 +67,6 @@ func (s *server) countStuck() float64 {
 	return float64(len(stuck))
 }
 
-// isDeleting says whether a HelmRelease is being deleted.
-func (s *server) isDeleting(ctx context.Context, helmRelease model.ObjectRef) model.State {
-	found, err := s.Inventory.Reader().Installers(ctx, helmRelease)
-	switch {
-	case err != nil:
-		return model.Unobserved
-	case len(found) > 0 && found[0].Deleting:
-		return model.Present
-	}
-	return model.Absent
-}
-
 // retireWithNamespace hands everything back when lifeguard's Namespace is deleted, which runs no hook.
 func (s *server) retireWithNamespace(ctx context.Context) {
 	loop := kube.NewLoop("retirement")

@@ -3,7 +3,6 @@ package guard
 import (
 	"context"
 	"slices"
-	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +14,6 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
 	"github.com/crd-lifeguard/crd-lifeguard/webhook"
-	"github.com/crd-lifeguard/crd-lifeguard/webhook/holds"
 )
 
 // may asks the API server whether the request's user may do something.
@@ -24,7 +22,7 @@ func (g *Guard) may(ctx context.Context, r *webhook.Request, attributes authoriz
 	for key, values := range r.UserInfo.Extra {
 		extra[key] = authorizationv1.ExtraValue(values)
 	}
-	review, err := g.Clients.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
+	review, err := g.Access.Create(ctx, &authorizationv1.SubjectAccessReview{
 		Spec: authorizationv1.SubjectAccessReviewSpec{
 			ResourceAttributes: &attributes, User: r.UserInfo.Username, Groups: r.UserInfo.Groups, UID: r.UserInfo.UID, Extra: extra,
 		},
@@ -32,39 +30,54 @@ func (g *Guard) may(ctx context.Context, r *webhook.Request, attributes authoriz
 	return err == nil && review.Status.Allowed, err
 }
 
-// readerOf asks which of a verdict's objects the user may list, since a refusal names no others. All
-// the questions together take at most a second.
+// readerOf asks which of a verdict's objects the user may list, since a refusal names no others. A question that is not
+// answered in time counts as a no.
 func (g *Guard) readerOf(ctx context.Context, r *webhook.Request, v *verdict.Verdict) verdict.Reader {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeout(ctx, g.Memory.TimeToEnforce())
 	defer cancel()
-	mayList := func(resource schema.GroupResource, namespace string) bool {
-		allowed, _ := g.may(ctx, r, authorizationv1.ResourceAttributes{Verb: "list", Group: resource.Group, Resource: resource.Resource, Namespace: namespace})
-		return allowed
-	}
-	reader := verdict.Reader{ListsAll: sets.New[string](), ListsIn: sets.New[verdict.Listing](), RemoveOwner: owner.RemovalAdvice}
 	shown, _ := v.Shown()
-	for _, finding := range slices.Concat(shown, v.Unmanaged()) {
-		if mayList(finding.CRD.Readable().GroupResource(), metav1.NamespaceAll) {
-			reader.ListsAll.Insert(finding.CRD.Name)
-			continue
-		}
-		for _, listing := range finding.FirstListings() {
-			if mayList(finding.CRD.Readable().GroupResource(), listing.Namespace) {
-				reader.ListsIn.Insert(listing)
-			}
-		}
+	findings := slices.Concat(shown, v.Unmanaged())
+	var everywhere []verdict.Listing
+	for _, finding := range findings {
+		everywhere = append(everywhere, verdict.Listing{CRD: finding.CRD.Name})
 	}
 	for _, resource := range v.AlongResources() {
-		if mayList(resource, metav1.NamespaceAll) {
-			reader.ListsAll.Insert(resource.String())
+		everywhere = append(everywhere, verdict.Listing{CRD: resource.String()})
+	}
+	reader := verdict.Reader{ListsAll: sets.New[string](), RemoveOwner: owner.RemovalAdvice}
+	for listing := range g.listable(ctx, r, everywhere) {
+		reader.ListsAll.Insert(listing.CRD)
+	}
+	var inNamespaces []verdict.Listing
+	for _, finding := range findings {
+		if !reader.ListsAll.Has(finding.CRD.Name) {
+			inNamespaces = append(inNamespaces, finding.FirstListings()...)
 		}
 	}
+	reader.ListsIn = g.listable(ctx, r, inNamespaces)
 	return reader
+}
+
+// listable returns those listings that the user may make.
+func (g *Guard) listable(ctx context.Context, r *webhook.Request, listings []verdict.Listing) sets.Set[verdict.Listing] {
+	mayList := make([]bool, len(listings))
+	kube.InParallel(len(listings), func(i int) {
+		resource := schema.ParseGroupResource(listings[i].CRD)
+		attributes := authorizationv1.ResourceAttributes{Verb: "list", Group: resource.Group, Resource: resource.Resource, Namespace: listings[i].Namespace}
+		mayList[i], _ = g.may(ctx, r, attributes)
+	})
+	allowed := sets.New[verdict.Listing]()
+	for i, listing := range listings {
+		if mayList[i] {
+			allowed.Insert(listing)
+		}
+	}
+	return allowed
 }
 
 // mayDelete reports whether the user might delete an object.
 func (g *Guard) mayDelete(ctx context.Context, r *webhook.Request, object model.ObjectRef) bool {
-	resource := model.NewKinds(g.Inventory.CRDs.All()).Resource(object)
+	resource := g.kinds().Resource(object)
 	attributes := authorizationv1.ResourceAttributes{Verb: "delete", Group: resource.Group, Resource: resource.Resource, Namespace: object.Namespace, Name: object.Name}
 	if object.GroupKind == model.NamespaceKind {
 		// The API server authorizes a request to a Namespace within that namespace.
@@ -76,12 +89,12 @@ func (g *Guard) mayDelete(ctx context.Context, r *webhook.Request, object model.
 
 // userCanDeleteRelease reports whether the user can do any harm to the release. Whoever may write a record
 // in its namespace could be running Helm there; a record elsewhere, as Flux keeps them, proves nothing.
-func (g *Guard) userCanDeleteRelease(ctx context.Context, r *webhook.Request, subject holds.Subject) bool {
-	namespace := subject.Release.Namespace
-	if subject.RecordNamespace == namespace {
+func (g *Guard) userCanDeleteRelease(ctx context.Context, c *call) bool {
+	namespace := c.Release.Namespace
+	if c.Object.Namespace == namespace {
 		return true
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeout(ctx, g.Memory.TimeToEnforce())
 	defer cancel()
 	for _, attributes := range []authorizationv1.ResourceAttributes{
 		{Group: "apps", Resource: "deployments", Namespace: namespace},
@@ -91,7 +104,7 @@ func (g *Guard) userCanDeleteRelease(ctx context.Context, r *webhook.Request, su
 		{Group: kube.CRDResource.Group, Resource: kube.CRDResource.Resource},
 	} {
 		attributes.Verb = "delete"
-		if allowed, err := g.may(ctx, r, attributes); allowed || err != nil {
+		if allowed, err := g.may(ctx, c.review, attributes); allowed || err != nil {
 			return true
 		}
 	}

@@ -2,64 +2,113 @@ package guard
 
 import (
 	"context"
+	"encoding/json"
+	"slices"
 	"time"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/removal"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/argocd"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
 	"github.com/crd-lifeguard/crd-lifeguard/webhook"
-	"github.com/crd-lifeguard/crd-lifeguard/webhook/holds"
 )
 
-// admitDelete sees the deletion of an object of a guarded release. It refuses only under a hold.
-func (g *Guard) admitDelete(ctx context.Context, r *webhook.Request) webhook.Answer {
-	request, err := g.readHelmRequest(ctx, r, holds.DeleteObject, r.OldObject.Raw)
+func kindOf(review *webhook.Request) schema.GroupKind {
+	return schema.GroupKind{Group: review.Kind.Group, Kind: review.Kind.Kind}
+}
+
+// readDeletion fills a request in from the review of a DELETE, and returns what the judge needs of that.
+func readDeletion(review *webhook.Request, into *removal.Request) (pipeline.Deletion, error) {
+	object, err := webhook.MetadataOf(review.OldObject.Raw)
 	if err != nil {
-		return webhook.Refuse(err.Error())
+		return pipeline.Deletion{}, err
 	}
-	return g.followHelm(ctx, request)
+	var options metav1.DeleteOptions
+	_ = json.Unmarshal(review.Options.Raw, &options) // Without options, what the object owns goes too.
+	into.Operation = removal.Delete
+	into.Object = owner.NodeOf(kindOf(review), object)
+	into.Now = ptr.Deref(options.GracePeriodSeconds, 0) == removal.GraceOfNow
+	into.StatesPropagation = options.PropagationPolicy != nil
+	into.LooksLikePrune = argocd.LooksLikePrune(object, options)
+
+	orphans := slices.Contains(object.GetFinalizers(), metav1.FinalizerOrphanDependents)
+	if options.PropagationPolicy != nil {
+		orphans = *options.PropagationPolicy == metav1.DeletePropagationOrphan
+	}
+	return pipeline.Deletion{
+		Node: into.Object, User: into.User, ResourceVersion: object.ResourceVersion, LooksLikePrune: into.LooksLikePrune,
+		Orphans: ptr.Deref(options.OrphanDependents, orphans), //nolint:staticcheck // Old clients still send it.
+	}, nil
 }
 
-// followHelm refuses a delete under a hold, and renews the pass of one that an allowed uninstall sends.
-func (g *Guard) followHelm(ctx context.Context, request *helmRequest) webhook.Answer {
-	answer := g.refuseIfHeld(ctx, request)
-	if !answer.Refused() && !request.dryRun {
-		g.Holds.RenewPass(ctx, request.entries, holds.Subject{Release: helm.OwnerOf(request.Object), User: request.User})
-	}
-	return answer
-}
-
-// admitCRD sees the deletion of any CRD, and refuses it while the CRD has dependents.
-func (g *Guard) admitCRD(ctx context.Context, r *webhook.Request) webhook.Answer {
-	request, err := g.readHelmRequest(ctx, r, holds.DeleteObject, r.OldObject.Raw)
-	if err != nil {
-		return webhook.Refuse(err.Error())
-	}
-	if answer := g.followHelm(ctx, request); answer.Refused() {
-		return answer
-	}
-	return g.judgeDeletion(ctx, newDeletion(r, request, byCRDDelete))
-}
-
-// admitOwner sees the deletion of a Namespace or another object that would take an operator along. If
-// that is itself an object of a release, admitDelete sees the same request and counts it for the hold.
-func (g *Guard) admitOwner(by trigger) webhook.Admit {
-	return func(ctx context.Context, r *webhook.Request) webhook.Answer {
-		request, err := g.readHelmRequest(ctx, r, holds.DeleteObject, r.OldObject.Raw)
+// admitDeletion sees the deletion of a CRD, an operator's Namespace, an owner, or what may be a part of an operator.
+func (g *Guard) admitDeletion(by trigger) webhook.Admit {
+	return func(ctx context.Context, review *webhook.Request) webhook.Answer {
+		c, ctx, cancel := g.newCall(ctx, review, by)
+		defer cancel()
+		deletion, err := readDeletion(review, &c.Request)
 		if err != nil {
 			return webhook.Refuse(err.Error())
 		}
-		if hold, held := request.entries.HoldOn(request.Request, time.Now()); held {
-			return webhook.Refuse(hold.Reason())
+		if deletion.Deleting {
+			return webhook.Answer{}
 		}
-		return g.judgeDeletion(ctx, newDeletion(r, request, by))
+		c.AsPart = by == byPartDelete
+		if c.AsPart && !model.IsServiceAccount(c.User) {
+			// A person who deletes a workload is only warned, which is not worth a long wait.
+			c.budget.JudgeBy = slices.MinFunc([]time.Time{c.budget.JudgeBy, c.budget.HoldAt}, time.Time.Compare)
+		}
+		c.judge = func(ctx context.Context, judge *pipeline.Judge) *verdict.Verdict {
+			if c.AsPart {
+				return judge.DeletePart(ctx, deletion)
+			}
+			return judge.Delete(ctx, deletion)
+		}
+		return g.decide(ctx, c)
 	}
 }
 
-// admitPart sees the deletion of an operator's workload or, under Argo CD, of what may be a part of one.
-// It fails open, so a failure to read the holds refuses nothing here either.
-func (g *Guard) admitPart(ctx context.Context, r *webhook.Request) webhook.Answer {
-	request, _ := g.readHelmRequest(ctx, r, holds.DeleteObject, r.OldObject.Raw)
-	if request == nil || request.entries.Uninstalls(holds.Subject{Release: helm.OwnerOf(request.Object), User: request.User}) {
+// admitUnlessHeld sees the deletion of a guarded release's object, and the creation of a delete hook. These webhooks are
+// there to fail closed in an outage, and for a hold that is not in the admission policy yet. Helm sends hundreds of such
+// requests at once, so one that no known hold refuses costs no API call.
+func (g *Guard) admitUnlessHeld(ctx context.Context, review *webhook.Request) webhook.Answer {
+	c, ctx, cancel := g.newCall(ctx, review, "")
+	defer cancel()
+	if c.WarnOnly || review.Operation == admissionv1.Update || !g.Memory.Watched().Binds(c.User) {
 		return webhook.Answer{}
 	}
-	return g.judgeDeletion(ctx, newDeletion(r, request, byPartDelete))
+	if err := readHeldRequest(review, &c.Request); err != nil {
+		return webhook.Refuse(err.Error())
+	}
+	if _, held := g.Memory.Watched().HoldOn(c.Request); !held {
+		return webhook.Answer{}
+	}
+	// Another replica may have lifted the hold a moment ago. If the read fails, the hold stands as it was last seen.
+	entries, _ := g.Memory.Read(ctx)
+	if hold, held := entries.HoldOn(c.Request); held {
+		return webhook.Refuse(hold.Reason())
+	}
+	return webhook.Answer{}
+}
+
+func readHeldRequest(review *webhook.Request, into *removal.Request) error {
+	if review.Operation == admissionv1.Delete {
+		_, err := readDeletion(review, into)
+		return err
+	}
+	hook, err := webhook.MetadataOf(review.Object.Raw)
+	if err != nil {
+		return err
+	}
+	into.Operation = removal.CreateHook
+	into.Object = owner.NodeOf(kindOf(review), hook)
+	into.GenerateName = hook.GenerateName
+	return nil
 }

@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/removal"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 	"github.com/crd-lifeguard/crd-lifeguard/webhook"
-	"github.com/crd-lifeguard/crd-lifeguard/webhook/holds"
 )
 
 // recordsOf reads the Secret or ConfigMap of an update, as stored and as written.
@@ -41,9 +41,12 @@ func readRecordOf[Value string | []byte](kind string, raw []byte) (helm.Stored, 
 	return helm.Stored{Kind: kind, ObjectMeta: object.Metadata, Value: []byte(object.Data[helm.DataKey])}, err
 }
 
-// decode reads a record. If only its YAML cannot be read, it returns the record beside the error.
-func (g *Guard) decode(ctx context.Context, stored helm.Stored) (record *helm.Record, contents helm.Contents, err error) {
-	err = g.limitDecoding(ctx, stored.Namespace, func() error {
+// readWrite decodes the record that a call writes, and fills in what every write has. If only the record's YAML cannot be
+// read, it returns the record beside the error.
+func (g *Guard) readWrite(ctx context.Context, c *call, stored helm.Stored) (record *helm.Record, contents helm.Contents, err error) {
+	c.Object = owner.NodeOf(stored.Ref().GroupKind, &stored.ObjectMeta)
+	c.Release = stored.StorageID()
+	err = g.decoding.do(ctx, stored.Namespace, func() error {
 		decoded, err := helm.Decode(stored.Value)
 		if err != nil {
 			return err
@@ -51,49 +54,24 @@ func (g *Guard) decode(ctx context.Context, stored helm.Stored) (record *helm.Re
 		if decoded.Name != stored.Release() {
 			return fmt.Errorf("%w: its label names another release", helm.ErrCorrupt)
 		}
-		record = decoded
+		record, c.Release = decoded, decoded.Owner()
 		contents, err = record.Contents()
 		return err
 	})
+	c.Unreadable = err != nil
 	return record, contents, err
 }
 
-func (g *Guard) readUninstall(ctx context.Context, r *webhook.Request, before, after helm.Stored) *uninstall {
-	u := &uninstall{request: r, after: after, subject: holds.Subject{Release: after.StorageID(), User: r.UserInfo.Username, RecordNamespace: after.Namespace}}
-	u.Before = before
-	u.Record, u.Contents, u.unreadable = g.decode(ctx, after)
-	if u.Record == nil {
-		return u
+// hooksAmong names those hooks of a record that an operation runs.
+func hooksAmong(contents helm.Contents, isRun func(helm.Hook) bool) []model.ObjectRef {
+	var refs []model.ObjectRef
+	for _, hook := range contents.Hooks {
+		if hook.Generated {
+			hook.Name += removal.Generated
+		}
+		if isRun(hook) {
+			refs = append(refs, hook.ObjectRef)
+		}
 	}
-	u.subject.Release = u.Record.Owner()
-	u.StartsHook = u.Record.StartsHook(helm.PreDelete)
-	if before.Status() == helm.Uninstalling && u.Record.Info.Deleted != "" {
-		// If an earlier write of this same attempt was stored, it was allowed.
-		_ = g.limitDecoding(ctx, before.Namespace, func() error {
-			stored, err := helm.Decode(before.Value)
-			u.Continues = err == nil && stored.Info.Deleted == u.Record.Info.Deleted
-			return nil
-		})
-	}
-	return u
-}
-
-// limitDecoding bounds the records in memory, each of which may expand to tens of megabytes. A namespace
-// gets one turn at a time, so that a tenant's records cannot keep another's waiting.
-func (g *Guard) limitDecoding(ctx context.Context, namespace string, decode func() error) error {
-	errBusy := errors.New("too many release records are being read at once")
-	if wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
-		_, taken := g.decodingIn.LoadOrStore(namespace, true)
-		return !taken, nil
-	}) != nil {
-		return errBusy
-	}
-	defer g.decodingIn.Delete(namespace)
-	select {
-	case g.decoding <- struct{}{}:
-		defer func() { <-g.decoding }()
-		return decode()
-	case <-ctx.Done():
-		return errBusy
-	}
+	return refs
 }

@@ -8,26 +8,22 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
-	"github.com/crd-lifeguard/crd-lifeguard/webhook"
 )
 
 // report counts and logs a verdict, and makes Events if it found harm or was overridden.
-func (g *Guard) report(ctx context.Context, r *webhook.Request, by trigger, v *verdict.Verdict) {
-	if webhook.IsDryRun(r) {
+func (g *Guard) report(ctx context.Context, c *call, v *verdict.Verdict) {
+	if c.DryRun {
 		return
 	}
 	outcome := g.outcomeOf(v)
-	g.Metrics.Verdicts.WithLabelValues(string(by), outcome.label).Inc()
-	slog.Info("verdict", "action", v.Action, "outcome", outcome.label, "user", r.UserInfo.Username)
+	g.Metrics.Verdicts.WithLabelValues(string(c.by), outcome.label).Inc()
+	slog.Info("verdict", "action", v.Action, "outcome", outcome.label, "user", c.User)
 	// Anyone can store a corrupt record, and must not get lifeguard to create Events by it.
 	if outcome.eventReason == "" || v.Failure == verdict.UnreadableSource {
 		return
@@ -35,35 +31,26 @@ func (g *Guard) report(ctx context.Context, r *webhook.Request, by trigger, v *v
 	if !v.Refused() || g.Config.Mode == config.Warn {
 		outcome.message = strings.Join(append([]string{outcome.message + "."}, text.Lines(v.Snapshot.Lines())...), " ")
 	}
-	raw := r.OldObject.Raw
-	if by == byUpgrade {
-		raw = r.Object.Raw
-	}
-	message := g.event(r, raw, outcome.eventReason, outcome.message)
+	message := g.event(c, outcome.eventReason, outcome.message)
 	// The answer does not wait for these reads.
 	go g.tellManagers(context.WithoutCancel(ctx), v.Subject, outcome.eventReason, message)
 }
 
-// event makes an Event on an object of the request, and returns its message.
-func (g *Guard) event(r *webhook.Request, raw []byte, reason, what string) (message string) {
-	message = fmt.Sprintf("User %q: %s", r.UserInfo.Username, what)
-	if object, err := webhook.MetadataOf(raw); err == nil && !webhook.IsDryRun(r) {
-		apiVersion := metav1.GroupVersion{Group: r.Kind.Group, Version: r.Kind.Version}.String()
-		node := owner.NodeOf(schema.GroupKind{Group: r.Kind.Group, Kind: r.Kind.Kind}, object)
-		g.Events.Event(referenceTo(apiVersion, node), corev1.EventTypeWarning, reason, message)
+// event makes an Event on the object of a call, and returns its message.
+func (g *Guard) event(c *call, reason, what string) (message string) {
+	message = fmt.Sprintf("User %q: %s", c.User, what)
+	if !c.DryRun {
+		apiVersion := metav1.GroupVersion{Group: c.review.Kind.Group, Version: c.review.Kind.Version}.String()
+		g.Events.Event(referenceTo(apiVersion, c.Object), corev1.EventTypeWarning, reason, message)
 	}
 	return message
 }
 
 // tellManagers repeats an Event on what manages its object. Argo CD and Flux hide most refusals.
 func (g *Guard) tellManagers(ctx context.Context, subject model.Node, reason, message string) {
-	lineage := g.Tracer.Lineage()
-	if lineage == nil {
-		return
-	}
 	ctx, cancel := context.WithTimeout(ctx, g.Config.VerdictTimeout.Value())
 	defer cancel()
-	for _, manager := range pipeline.Managers(ctx, g.Inventory.Reader(), lineage, subject) {
+	for _, manager := range g.newJudge(ctx).Managers(ctx, subject) {
 		g.Events.Event(referenceTo(manager.APIVersion, manager.Node), corev1.EventTypeWarning, reason, message)
 	}
 }

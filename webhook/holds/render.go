@@ -1,7 +1,6 @@
 package holds
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,51 +11,56 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/removal"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 	"github.com/crd-lifeguard/crd-lifeguard/webhook/match"
 )
 
-// canaryPrefix starts the message that denies a dry-run delete of the canary. A stamp for each hold in
-// the policy follows.
+// canaryPrefix starts the message that denies a dry-run delete of the canary. The generation of the holds follows.
 const canaryPrefix = "holds in force:"
 
-// stamps say, by key, which holds are in a policy. A stamp changes with its hold's expression.
-type stamps map[string]string
+// generationIn finds the generation in the canary's message, or in an error that quotes it.
+func generationIn(message string) (generation int64, found bool) {
+	_, rest, found := strings.Cut(message, canaryPrefix)
+	// A message without a number stands for 0.
+	_, _ = fmt.Sscanf(rest, " generation %d", &generation)
+	return generation, found
+}
 
-func parseStamps(message string) stamps {
-	_, listed, _ := strings.Cut(message, canaryPrefix)
-	found := stamps{}
-	for word := range strings.FieldsSeq(listed) {
-		key, _, _ := strings.Cut(word, "@")
-		found[key] = word
+func generationOf(live *admissionPolicy) int64 {
+	if len(live.Spec.Validations) == 0 {
+		return 0
 	}
-	return found
+	generation, _ := generationIn(live.Spec.Validations[0].Message)
+	return generation
 }
 
 // render writes the holds into the policy. canaryUser is lifeguard's ServiceAccount, whose dry runs
-// alone the canary rule denies.
-func render(spec *registrationv1.ValidatingAdmissionPolicySpec, all Entries, canaryUser string) stamps {
-	rendered := stamps{}
-	message := canaryPrefix
-	var validations []registrationv1.Validation
-	var held []Entry
-	for _, key := range slices.Sorted(maps.Keys(all)) {
-		hold := all[key]
-		if !hold.inPolicy() {
+// alone the first validation denies.
+func render(spec *registrationv1.ValidatingAdmissionPolicySpec, stored *state, canaryUser string) {
+	isCanary := match.IsDryRun + " && " + match.RequestName + " == " + match.String(names.Canary)
+	spec.Validations = []registrationv1.Validation{deny(canaryUser, isCanary, fmt.Sprintf("%s generation %d", canaryPrefix, stored.generation))}
+	deleted, created := sets.New[schema.GroupResource](), sets.New[schema.GroupResource]()
+	for _, key := range slices.Sorted(maps.Keys(stored.entries.Holds)) {
+		hold := stored.entries.Holds[key]
+		if hold.IsEmpty() {
 			continue
 		}
-		validation := deny(hold.User, hold.condition(), names.Product+" "+hold.Reason())
-		digest := sha256.Sum256([]byte(validation.Expression))
-		rendered[key] = fmt.Sprintf("%s@%x", key, digest[:4])
-		message += " " + rendered[key]
-		validations = append(validations, validation)
-		held = append(held, hold)
+		spec.Validations = append(spec.Validations, deny(hold.User, condition(hold), text.Line(names.Product+" "+hold.Reason())))
+		for _, name := range hold.Deleted {
+			deleted.Insert(schema.ParseGroupResource(name))
+		}
+		for _, name := range hold.Created {
+			created.Insert(schema.ParseGroupResource(name))
+		}
 	}
-	canary := deny(canaryUser, match.IsDryRun+" && "+match.RequestName+" == "+match.String(names.Canary), message)
-	spec.Validations = append([]registrationv1.Validation{canary}, validations...)
-	spec.MatchConstraints.ResourceRules = rules(held)
-	return rendered
+	// The first rule is the one that the chart states. The others are there only while a hold needs them.
+	configurations := match.Rule([]string{registrationv1.GroupName}, []string{"validatingwebhookconfigurations", "mutatingwebhookconfigurations"}, registrationv1.Delete)
+	spec.MatchConstraints.ResourceRules = []registrationv1.NamedRuleWithOperations{{RuleWithOperations: configurations}}
+	for _, rule := range slices.Concat(match.Rules(deleted, registrationv1.Delete), match.Rules(created, registrationv1.Create)) {
+		spec.MatchConstraints.ResourceRules = append(spec.MatchConstraints.ResourceRules, registrationv1.NamedRuleWithOperations{RuleWithOperations: rule})
+	}
 }
 
 func deny(user, condition, message string) registrationv1.Validation {
@@ -67,53 +71,39 @@ func deny(user, condition, message string) registrationv1.Validation {
 	}
 }
 
-// rules returns the requests that the policy looks at. The first rule is the one that the chart states.
-// The others are there only while a hold needs them.
-func rules(holds []Entry) []registrationv1.NamedRuleWithOperations {
-	all := []registrationv1.RuleWithOperations{match.Rule([]string{registrationv1.GroupName},
-		[]string{"validatingwebhookconfigurations", "mutatingwebhookconfigurations"}, registrationv1.Delete)}
-	deleted := sets.New[schema.GroupResource]()
-	created := sets.New[schema.GroupResource]()
-	for _, hold := range holds {
-		for _, name := range slices.Concat(hold.Resources, hold.Unseen) {
-			deleted.Insert(schema.ParseGroupResource(name))
-		}
-		for _, name := range hold.HookResources {
-			created.Insert(schema.ParseGroupResource(name))
-		}
+// condition is Hold.Refuses in CEL, for a request of the hold's user.
+func condition(hold removal.Hold) string {
+	deleted := keyOf(match.Old, match.Old.Metadata("name"))
+	var deletes []string
+	if len(hold.Objects) > 0 {
+		deletes = append(deletes, deleted+" in "+match.List(hold.Objects))
 	}
-	all = slices.Concat(all, match.Rules(deleted, registrationv1.Delete), match.Rules(created, registrationv1.Create))
-	named := make([]registrationv1.NamedRuleWithOperations, len(all))
-	for i, rule := range all {
-		named[i].RuleWithOperations = rule
+	if hold.Record != "" {
+		deletes = append(deletes, deleted+" == "+match.String(hold.Record)+` && !request.?options.?propagationPolicy.hasValue()`)
 	}
-	return named
+	if hold.ByMarks {
+		deletes = append(deletes, match.Old.Release()+" == "+match.String(hold.Release.String()))
+	}
+	var hooks []string
+	if len(hold.Hooks) > 0 {
+		generated := match.New.Metadata("generateName") + "+" + match.String(removal.Generated)
+		hooks = append(hooks, fmt.Sprintf(`[%s,%s].exists(key, key in %s)`, keyOf(match.New, match.New.Metadata("name")), keyOf(match.New, generated), match.List(hold.Hooks)))
+	}
+	if hold.AnyHook {
+		hooks = append(hooks, match.New.Metadata("namespace")+" == "+match.String(hold.Release.Namespace))
+	}
+	return fmt.Sprintf(`request.operation == "DELETE" ? request.?options.?gracePeriodSeconds.orValue(0) != %d && (%s) : request.operation == "CREATE" && %s && (%s)`,
+		removal.GraceOfNow, anyOf(deletes), match.New.IsDeleteHook(), anyOf(hooks))
 }
 
-// condition is true for those requests of a hold that reach no webhook.
-func (e Entry) condition() string {
-	isUnseen := fmt.Sprintf(`(request.resource.group == %s || %s)`, match.String(registrationv1.GroupName), match.IsResource(e.Unseen))
-	conditions := []string{"false"}
-	if e.ObjectsInPolicy && !e.Counted {
-		conditions = append(conditions, fmt.Sprintf(`request.operation == "DELETE" && %s && %s == %s`,
-			isUnseen, match.Old.Release(), match.String(e.Release.String())))
-	}
-	if e.ObjectsInPolicy && len(e.Objects) > 0 {
-		reachesWebhook := fmt.Sprintf(`%s == %s && %s in %s`,
-			match.Old.Label(helm.ManagedByLabel), match.String(helm.ManagedByHelm), match.Old.Release(), match.List(e.Registered))
-		conditions = append(conditions, fmt.Sprintf(`request.operation == "DELETE" && (%s || %s && !(%s)) && %s`,
-			isUnseen, match.IsResource(e.Resources), reachesWebhook, isListed(match.Old, match.Old.Metadata("name"), slices.Sorted(maps.Keys(e.Objects)))))
-	}
-	if e.HooksInPolicy && len(e.Hooks) > 0 {
-		generated := match.New.Metadata("generateName") + "+" + match.String(generatedSuffix)
-		conditions = append(conditions, fmt.Sprintf(`request.operation == "CREATE" && %s && (%s || %s)`,
-			match.New.IsDeleteHook(), isListed(match.New, match.New.Metadata("name"), e.Hooks), isListed(match.New, generated, e.Hooks)))
+// keyOf builds the key by which a hold names an object.
+func keyOf(object match.Object, name string) string {
+	return `request.kind.kind+"."+request.kind.group+"/"+` + object.Metadata("namespace") + `+"/"+` + name
+}
+
+func anyOf(conditions []string) string {
+	if len(conditions) == 0 {
+		return "false"
 	}
 	return strings.Join(conditions, " || ")
-}
-
-// isListed is Request.matches in CEL. The list of one item binds the object's key to a variable.
-func isListed(object match.Object, name string, keys []string) string {
-	return fmt.Sprintf(`[%s+"/"+request.kind.kind+"/"+%s].exists(own, %s.exists(key, own.startsWith("/") ? key.endsWith(own) : key == own))`,
-		object.Metadata("namespace"), name, match.List(keys))
 }

@@ -1,98 +1,84 @@
 package holds
 
 import (
-	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/removal"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 )
 
-// recheck is the wait between reads of what no cache follows.
-const recheck = 10 * time.Second
+// recheck is the wait between looks at what no watch tells of: the cause of a hold, and the policy's binding.
+const recheck = 3 * time.Second
 
-// IsDeleting says whether a HelmRelease is being deleted.
-type IsDeleting func(context.Context, model.ObjectRef) model.State
+// StillRefuses reports whether a hold is still called for.
+type StillRefuses func(context.Context, removal.Hold) bool
 
-// Run drops lapsed entries and keeps the store and the admission policy current, until ctx ends. It runs on
-// the leader. CEL has no clock, so a hold leaves the policy only by a write.
-func (h *Holds) Run(ctx context.Context, isDeleting IsDeleting) {
+// Run ends the entries that have run out or lost their cause, and keeps the ConfigMap and the admission policy current,
+// until ctx ends. It runs on the leader. CEL has no clock, so a hold leaves the policy only by a write.
+func (h *Holds) Run(ctx context.Context, stillRefuses StillRefuses) {
 	syncing := kube.NewLoop("holds")
-	following := kube.NewLoop("helm-releases")
-	source := kube.NewSource(h.store.configMaps, func(c *corev1.ConfigMap) string { return c.ResourceVersion })
-	source.Named(names.Holds).Follow(ctx).OnChange(syncing.Enqueue)
+	h.store.cache.OnChange(syncing.Enqueue)
 	h.policy.cache.OnChange(syncing.Enqueue)
 	syncing.Enqueue("")
 
 	var running sync.WaitGroup
 	running.Go(func() {
-		following.Run(ctx, 1, func(ctx context.Context, _ string) (time.Duration, error) {
-			return h.followHelmReleases(ctx, isDeleting)
-		})
+		wait.UntilWithContext(ctx, func(ctx context.Context) { h.endCauseless(ctx, stillRefuses) }, recheck)
 	})
-	syncing.Run(ctx, 1, func(ctx context.Context, _ string) (time.Duration, error) {
-		return h.expireAndSync(ctx, func() { following.AddAfter("", recheck) })
-	})
+	syncing.Run(ctx, 1, func(ctx context.Context, _ string) (time.Duration, error) { return h.expireAndSync(ctx) })
 	running.Wait()
 }
 
-// expireAndSync drops what has run out, updates the policy, and returns when more runs out. It calls follow
-// if a hold stays for a HelmRelease.
-func (h *Holds) expireAndSync(ctx context.Context, follow func()) (next time.Duration, err error) {
-	err = h.store.edit(ctx, func(all Entries) error {
-		next = all.expire(time.Now())
-		if len(all.helmReleases()) > 0 {
-			follow()
+// expireAndSync returns when it has to run again, or 0 if only a change calls for that.
+func (h *Holds) expireAndSync(ctx context.Context) (time.Duration, error) {
+	if !h.Synced() {
+		return kube.Poll, nil
+	}
+	deadline, _ := ctx.Deadline()
+	// Every write drops what has run out.
+	if err := h.Submit(removal.Change{}, deadline)(ctx); err != nil {
+		return 0, err
+	}
+	switch err := h.policy.sync(ctx); {
+	case apierrors.IsNotFound(err):
+		return recheck, nil
+	case apierrors.IsConflict(err):
+		return kube.Poll, nil
+	case err != nil:
+		return 0, err
+	}
+	// Not while the policy is being edited, where this write would only cause conflicts.
+	if settled, _ := h.policy.settlesAt(h.policy.generation()); time.Until(settled) > policyRefresh/2 {
+		return time.Until(settled) - policyRefresh/2, nil
+	}
+	if err := kube.IgnoreNotFound(h.policy.dropManagedFields(ctx)); err != nil {
+		return 0, err
+	}
+	if end, found := h.store.state().entries.NextEnd(); found {
+		return max(end.Sub(h.writer.now()), kube.Poll), nil
+	}
+	return 0, nil
+}
+
+// endCauseless ends the holds that are no longer called for. A change that is lost is made again at the next look.
+func (h *Holds) endCauseless(ctx context.Context, stillRefuses StillRefuses) {
+	holds := h.Stored().Holds
+	keys := slices.Collect(maps.Keys(holds))
+	refused := make([]bool, len(keys))
+	kube.InParallel(len(keys), func(i int) { refused[i] = stillRefuses(ctx, holds[keys[i]]) })
+	for i, key := range keys {
+		if refused[i] {
+			delete(holds, key)
 		}
-		return nil
-	})
-	if apierrors.IsNotFound(err) {
-		// This starts the next round.
-		return 0, h.store.createAgain(ctx)
 	}
-	if err != nil {
-		return 0, err
+	if len(holds) > 0 && ctx.Err() == nil {
+		h.Submit(removal.End(holds), time.Now().Add(recheck))
 	}
-	_, _, err = h.policy.sync(ctx)
-	if apierrors.IsNotFound(err) {
-		// No cache follows the binding, for which the policy waits.
-		return min(cmp.Or(next, recheck), recheck), nil
-	}
-	if err != nil {
-		return 0, err
-	}
-	return next, h.policy.dropManagedFields(ctx)
-}
-
-// followHelmReleases lets the holds run out whose HelmRelease is no longer being deleted.
-func (h *Holds) followHelmReleases(ctx context.Context, isDeleting IsDeleting) (time.Duration, error) {
-	all, err := h.store.read(ctx)
-	if err != nil || len(all.helmReleases()) == 0 {
-		return 0, err
-	}
-	ended := slices.DeleteFunc(all.helmReleases(), func(helmRelease model.Reference) bool {
-		return isDeleting(ctx, helmRelease.Ref()) != model.Absent
-	})
-	if len(ended) > 0 {
-		err = h.store.edit(ctx, func(all Entries) error {
-			all.stopFollowing(ended)
-			return nil
-		})
-	}
-	return recheck, err
-}
-
-// Check returns an error unless a hold could be shared by the replicas, and enforced by the admission policy.
-func (h *Holds) Check(ctx context.Context) error {
-	if _, err := h.store.read(ctx); err != nil {
-		return err
-	}
-	return h.policy.check(ctx)
 }

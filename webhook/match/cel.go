@@ -45,11 +45,6 @@ func Among(expression string, words []string) string {
 	return fmt.Sprintf(`%s.contains(" "+%s+" ")`, String(" "+strings.Join(words, " ")+" "), expression)
 }
 
-// IsResource is true for a request to one of some resources, each given as "resource.group".
-func IsResource(resources []string) string {
-	return `(request.resource.resource + (request.resource.group == "" ? "" : "." + request.resource.group)) in ` + List(resources)
-}
-
 // Metadata reads a text field of the metadata, and gives "" where there is none.
 func (o Object) Metadata(field string) string {
 	return fmt.Sprintf(`(%[1]s == null ? "" : %[1]s.?metadata.?%s.orValue(""))`, o, field)

@@ -61,7 +61,7 @@ type comparison struct {
 
 func (g *Guard) compare() comparison {
 	live, found := g.Inventory.Guard.Get(names.Product)
-	lineage := g.Tracer.Lineage()
+	lineage := g.Tracer.Latest()
 	if !found || lineage == nil {
 		return comparison{}
 	}

@@ -4,11 +4,9 @@ package registration
 
 import (
 	"fmt"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/crd-lifeguard/crd-lifeguard/webhook/holds"
 	"github.com/crd-lifeguard/crd-lifeguard/webhook/registration/inforce"
 )
 
@@ -19,7 +17,6 @@ type Webhook string
 const (
 	Records       Webhook = "records"
 	OtherRecords  Webhook = "other-records"
-	Purges        Webhook = "purges"
 	Upgrades      Webhook = "upgrades"
 	Objects       Webhook = "objects"
 	CRDs          Webhook = "crds"
@@ -41,6 +38,3 @@ const (
 	ProbePath   = "/fence-probe/"
 	ProbeAnswer = "is fencing with rules "
 )
-
-// holdMargin is the part of a webhook's time-out that is kept for putting a hold in force.
-const holdMargin = holds.Timeout + time.Second

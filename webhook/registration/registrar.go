@@ -9,6 +9,7 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/adoption"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
@@ -65,7 +66,7 @@ func (g *Guard) Run(ctx context.Context, onChange ...func(func(string))) {
 
 func (g *Guard) register(ctx context.Context, _ string) (time.Duration, error) {
 	cached, found := g.Inventory.Guard.Get(names.Product)
-	lineage := g.Tracer.Lineage()
+	lineage := g.Tracer.Latest()
 	if !found || len(g.Endpoint().CABundle) == 0 || lineage == nil {
 		return 0, nil
 	}
@@ -105,4 +106,12 @@ func (g *Guard) wanted(live *kube.Registration, guarded impact.Guarded) ([]regis
 func (g *Guard) AwaitsRules() bool {
 	registered, found := g.Inventory.Guard.Get(names.Product)
 	return found && (!inforce.HasRules(registered) || !Trusts(registered, g.Endpoint().CABundle))
+}
+
+// UID is that of the registration, or empty if there is none.
+func (g *Guard) UID() types.UID {
+	if registered, found := g.Inventory.Guard.Get(names.Product); found {
+		return registered.UID
+	}
+	return ""
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/adoption"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/config"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/removal"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
@@ -21,32 +22,11 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/webhook/registration/inforce"
 )
 
-// builtInControllers are exempt from the guard. They delete objects that inherit Helm's marks, and must work in an outage.
-// They are named one by one because Helm controllers run in kube-system too.
-var builtInControllers = []string{
-	"generic-garbage-collector", "namespace-controller", "deployment-controller", "replicaset-controller",
-	"replication-controller", "statefulset-controller", "daemon-set-controller", "job-controller",
-	"cronjob-controller", "ttl-after-finished-controller", "pod-garbage-collector", "node-controller",
-	"persistent-volume-binder", "endpoint-controller", "endpointslice-controller",
-}
-
-// kubernetesUsers are those controllers, and Kubernetes' other components.
-var kubernetesUsers = func() []string {
-	users := []string{"system:kube-controller-manager", "system:kube-scheduler", "system:apiserver"}
-	for _, controller := range builtInControllers {
-		users = append(users, "system:serviceaccount:kube-system:"+controller)
-	}
-	return users
-}()
-
-// IsKubernetes reports whether a user is one of Kubernetes' own components.
-func IsKubernetes(user string) bool { return slices.Contains(kubernetesUsers, user) }
-
 // unlessKubernetes is a condition that also exempts Kubernetes' own users. It is one and not two, because
 // the API server evaluates every condition.
 func unlessKubernetes(name, expression string) []registrationv1.MatchCondition {
 	return []registrationv1.MatchCondition{condition(name, fmt.Sprintf(
-		`%s && !(%[2]s in %s) && !%[2]s.startsWith("system:node:")`, expression, match.User, match.List(kubernetesUsers)))}
+		`%s && !(%[2]s in %s) && !%[2]s.startsWith("system:node:")`, expression, match.User, match.List(model.KubernetesUsers)))}
 }
 
 // releaseChunk is how many releases one webhook lists. It keeps each expression far below the API server's limit of 100,000 characters.
@@ -87,7 +67,7 @@ func (g guardRules) probe() registrationv1.ValidatingWebhook {
 }
 
 func (g guardRules) entry(name Webhook, rules ...registrationv1.RuleWithOperations) registrationv1.ValidatingWebhook {
-	return newEntry(g.to, string(name), name.Path(g.uid), g.config.VerdictTimeout.Value()+holdMargin, rules...)
+	return newEntry(g.to, string(name), name.Path(g.uid), g.config.VerdictTimeout.Value()+removal.Margin, rules...)
 }
 
 var (
@@ -100,10 +80,8 @@ var (
 func (g guardRules) forRecords(guarded []model.Owner) []registrationv1.ValidatingWebhook {
 	uninstalling := oneOf(helm.StatusLabel, string(helm.Uninstalling))
 	// A selector also matches the old object.
-	becomes := func(status helm.Status) string {
-		return match.New.Label(helm.StatusLabel) + " == " + match.String(string(status))
-	}
-	toUninstalling := []registrationv1.MatchCondition{condition("to-uninstalling", becomes(helm.Uninstalling))}
+	isUninstalling := match.New.Label(helm.StatusLabel) + " == " + match.String(string(helm.Uninstalling))
+	toUninstalling := []registrationv1.MatchCondition{condition("to-uninstalling", isUninstalling)}
 
 	others := g.entry(OtherRecords, match.Rule(coreGroup, recordStores, registrationv1.Update))
 	others.FailurePolicy = new(registrationv1.Ignore)
@@ -120,12 +98,7 @@ func (g guardRules) forRecords(guarded []model.Owner) []registrationv1.Validatin
 	records.ObjectSelector = selector(isRecord, uninstalling, isGuarded)
 	records.MatchConditions = toUninstalling
 
-	purges := g.entry(Purges, match.Rule(coreGroup, recordStores, registrationv1.Update, registrationv1.Delete))
-	purges.FailurePolicy = new(registrationv1.Ignore)
-	purges.TimeoutSeconds = new(int32(holdMargin.Seconds()))
-	purges.ObjectSelector = selector(isRecord, isGuarded)
-	purges.MatchConditions = unlessKubernetes("purge", `(request.operation == "DELETE" || `+becomes(helm.Uninstalled)+`)`)
-	return []registrationv1.ValidatingWebhook{records, others, purges}
+	return []registrationv1.ValidatingWebhook{records, others}
 }
 
 // forUpgrades makes the webhook on new revisions. It fails open, so that upgrades work in an outage.

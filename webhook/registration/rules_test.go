@@ -40,9 +40,9 @@ func TestWhichWebhooksFailClosed(t *testing.T) {
 	}{
 		"nothing to guard":             {impact.Guarded{}, config.Enforce, "crds probe", "other-records"},
 		"an operator without an Owner": {impact.Guarded{OperatorNamespaces: []string{"system"}}, config.Enforce, "crds namespaces probe", "other-records"},
-		"one release":                  {one, config.Enforce, "records objects crds hooks namespaces probe", "other-records purges upgrades"},
-		"warn mode":                    {one, config.Warn, "probe", "records other-records purges upgrades objects crds hooks namespaces"},
-		"in lifeguard's namespace":     {impact.Guarded{Releases: one.Releases, Namespaces: []string{"lifeguard"}, OperatorNamespaces: []string{"lifeguard"}}, config.Enforce, "records objects crds probe", "other-records purges upgrades"},
+		"one release":                  {one, config.Enforce, "records objects crds hooks namespaces probe", "other-records upgrades"},
+		"warn mode":                    {one, config.Warn, "probe", "records other-records upgrades objects crds hooks namespaces"},
+		"in lifeguard's namespace":     {impact.Guarded{Releases: one.Releases, Namespaces: []string{"lifeguard"}, OperatorNamespaces: []string{"lifeguard"}}, config.Enforce, "records objects crds probe", "other-records upgrades"},
 	} {
 		byPolicy := map[registrationv1.FailurePolicyType][]string{}
 		registered := render(tc.guarded, tc.mode)
@@ -66,9 +66,9 @@ func TestWhichWebhooksFailClosed(t *testing.T) {
 func TestWhichWebhooksSelectARecord(t *testing.T) {
 	registered := render(impact.Guarded{Releases: []model.Owner{sample.Release}}, config.Enforce)
 	for recordLabels, want := range map[string]string{
-		"owner=helm,name=operator,status=uninstalling":    "records purges",
-		"owner=helm,name=operator,status=pending-upgrade": "purges upgrades",
-		"owner=helm,name=operator,status=deployed":        "purges",
+		"owner=helm,name=operator,status=uninstalling":    "records",
+		"owner=helm,name=operator,status=pending-upgrade": "upgrades",
+		"owner=helm,name=operator,status=deployed":        "",
 		"owner=helm,name=other,status=uninstalling":       "other-records",
 		"owner=helm,name=other,status=deployed":           "",
 		"name=operator,status=uninstalling":               "",
@@ -102,31 +102,21 @@ func TestManyReleasesAreSplitAmongWebhooks(t *testing.T) {
 		}
 		registered := render(guarded, config.Enforce)
 		objectWebhooks := sets.New[string]()
+		listed := sets.New[string]()
 		for _, entry := range registered.Webhooks {
 			if !strings.HasPrefix(entry.Name, string(Objects)) {
 				continue
 			}
 			objectWebhooks.Insert(entry.Name)
+			listed.Insert(strings.Fields(entry.MatchConditions[0].Expression)...)
 			if length := len(entry.MatchConditions[0].Expression); length > 100_000 {
 				t.Errorf("%d releases: an expression has %d characters", count, length)
 			}
 		}
-		uncovered := slices.DeleteFunc(guarded.Releases, func(release model.Owner) bool { return CoversObjectsOf(registered, release) })
+		uncovered := slices.DeleteFunc(guarded.Releases, func(release model.Owner) bool { return listed.Has(release.String()) })
 		if len(objectWebhooks) != want || len(uncovered) > 0 {
 			t.Errorf("%d releases: got %v, which leave out %v", count, sets.List(objectWebhooks), uncovered)
 		}
-	}
-}
-
-func TestCoverageIsExact(t *testing.T) {
-	registered := render(impact.Guarded{Releases: []model.Owner{sample.Release}, Namespaces: []string{"system"}}, config.Enforce)
-	for _, release := range []model.Owner{model.Release("system", "oper"), model.Release("stem", "operator"), {}} {
-		if CoversObjectsOf(registered, release) {
-			t.Errorf("%s is covered", release)
-		}
-	}
-	if !CoversHooksIn(registered, "system") || CoversHooksIn(registered, "shop") || CoversHooksIn(nil, "system") {
-		t.Error("only the hooks in a guarded namespace are covered")
 	}
 }
 
@@ -171,11 +161,18 @@ func TestNoRuleIsOneThatManagedClustersReject(t *testing.T) {
 			}
 		}
 	}
-	for resource, want := range map[string]bool{
+	objects := registered.Webhooks[slices.IndexFunc(registered.Webhooks, func(entry registrationv1.ValidatingWebhook) bool {
+		return strings.HasPrefix(entry.Name, string(Objects))
+	})]
+	for name, want := range map[string]bool{
 		"secrets": true, "deployments.apps": true, "anything." + sample.Group: true,
 		"persistentvolumes": false, "certificatesigningrequests.certificates.k8s.io": false, "things.unserved.example": false,
 	} {
-		if got := CoversResource(registered, schema.ParseGroupResource(resource)); got != want {
+		resource := schema.ParseGroupResource(name)
+		got := slices.ContainsFunc(objects.Rules, func(rule registrationv1.RuleWithOperations) bool {
+			return slices.Contains(rule.APIGroups, resource.Group) && (rule.Resources[0] == "*" || slices.Contains(rule.Resources, resource.Resource))
+		})
+		if got != want {
 			t.Errorf("%s: covered is %t", resource, got)
 		}
 	}

@@ -53,7 +53,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    verbs: [list]
+    verbs: [list, watch]
   # These also name the API groups for its rules.
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]

@@ -71,7 +71,7 @@ func Examine(ctx context.Context, reader cluster.Reader, options Options) *Repor
 	reading.Go(func() { s.report.Lifeguard = ExamineLifeguard(ctx, reader.Clients, judge, options.ServerNamespace) })
 	// Only the search of the kinds shows progress.
 	reading.Go(func() { s.readAll(context.Background(), s.surroundings(ctx, reader)) })
-	if crds, err := judge.CRDs(); err != nil {
+	if crds, err := judge.CRDs(ctx); err != nil {
 		s.unobserved("CRDs", err)
 	} else {
 		s.readKinds(ctx, reader, options, crds)

@@ -107,7 +107,11 @@ func (a *AffectedCRD) loseControllers(going, heirs []operator.Candidate) (mayCon
 func (a *AffectedCRD) lose(gone controller, heirs []operator.Candidate) {
 	var inherited operator.Scope
 	for _, heir := range heirs {
-		inherited = append(inherited, heir.TakesOver(gone.Candidate, a.CRD)...)
+		taken := heir.TakesOver(gone.Candidate, a.CRD)
+		if heir.UID != "" && taken.MayOverlap(gone.scope) && !inherited.Covers(gone.scope) {
+			a.change.Grounds = append(a.change.Grounds, heir.Node())
+		}
+		inherited = append(inherited, taken...)
 	}
 	if inherited.Covers(gone.scope) {
 		return

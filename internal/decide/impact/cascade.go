@@ -24,6 +24,8 @@ type Cascade struct {
 	waves map[model.ObjectRef][]wave
 	// viaHelm are the nodes that a HelmRelease removes.
 	viaHelm sets.Set[model.ObjectRef]
+	// keepers has an owner that stays for each node that loses another.
+	keepers map[model.ObjectRef]model.Node
 }
 
 type drop struct {
@@ -41,6 +43,7 @@ func (l *Lineage) Cascade(change *model.Change) *Cascade {
 		orphaning:  sets.New[model.ObjectRef](),
 		waves:      map[model.ObjectRef][]wave{},
 		viaHelm:    sets.New[model.ObjectRef](),
+		keepers:    map[model.ObjectRef]model.Node{},
 	}
 }
 
@@ -142,15 +145,21 @@ func (l *Lineage) Confirms(installer model.Installer, node model.Node) bool {
 
 // collect reports whether a node loses its last owner, and notes how.
 func (c *Cascade) collect(node model.Node) bool {
-	var going []model.Node
+	var going, staying []model.Node
 	for _, reference := range node.OwnerReferences {
 		owner, state := c.lineage.owner(node, reference)
 		switch {
 		case state == model.Present && c.takesAlong(owner, node):
 			going = append(going, owner)
 		case state != model.Absent && !owner.Deleting:
-			return false
+			staying = append(staying, owner)
 		}
+	}
+	if len(staying) > 0 {
+		if len(going) > 0 {
+			c.keepers[node.ObjectRef] = staying[0]
+		}
+		return false
 	}
 	for _, owner := range going {
 		kinds := c.change.OperandOf[node.ObjectRef].Union(c.change.OperandOf[owner.ObjectRef])
@@ -189,6 +198,16 @@ func (c *Cascade) conclude() {
 		change.HookUnknown = true
 	}
 	c.findFirst()
+	c.findKeepers()
+}
+
+// findKeepers notes the owners because of which a node stays. One of a kind that is never read cannot be confirmed.
+func (c *Cascade) findKeepers() {
+	for kept, keeper := range c.keepers {
+		if !c.change.Has(kept) && !c.change.Has(keeper.ObjectRef) && c.lineage.isRead(keeper.ObjectRef) {
+			c.change.Grounds = append(c.change.Grounds, keeper)
+		}
+	}
 }
 
 // LoseServices adds the Services that are deleted, or are left without a workload. Call it once the
@@ -198,10 +217,30 @@ func (c Cluster) LoseServices(change *model.Change) {
 		deleted := change.Namespaces.Has(service.Namespace) || slices.ContainsFunc(change.Drops, func(drop model.Drop) bool {
 			return drop.Deletes(service.Node().ObjectRef, service.Marks)
 		})
-		abandoned := slices.ContainsFunc(change.Workloads, service.Selects) &&
-			!slices.ContainsFunc(slices.Concat(change.Heirs, c.Staying(change)), service.Selects)
+		abandoned := !deleted && c.isAbandoned(service, change)
 		if (deleted || abandoned) && !c.Config.For(service.Marks.Release()).Ignore {
 			change.Services.Insert(service.NamespacedName)
 		}
 	}
+}
+
+// isAbandoned reports whether a Service loses its last workload. If it loses only some, one that stays is a ground.
+func (c Cluster) isAbandoned(service model.Service, change *model.Change) bool {
+	if !slices.ContainsFunc(change.Workloads, service.Selects) {
+		return false
+	}
+	for _, workloads := range [][]model.Workload{change.Heirs, c.Workloads} {
+		for _, workload := range workloads {
+			// An heir that a manifest has yet to create has no UID.
+			isLive := workload.UID != ""
+			if !service.Selects(workload) || !workload.Running || isLive && change.Has(workload.Ref()) {
+				continue
+			}
+			if isLive {
+				change.Grounds = append(change.Grounds, workload.Node())
+			}
+			return false
+		}
+	}
+	return true
 }

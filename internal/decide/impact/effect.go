@@ -42,7 +42,8 @@ func (a AffectedCRD) Evaluate(object model.Object) Effect {
 	byName := a.someByName && a.change.DeletesByName(ref, object.Marks)
 	effect.ByName = byName && !a.CRD.BuiltIn
 	effect.InNamespace = (a.losesConversion || a.belongs) && a.change.Namespaces.Has(object.Namespace)
-	effect.Own = byName && !effect.Foreign || a.config.IsBookkeeping(a.CRD.Name, object.Name)
+	droppedEarlier := slices.ContainsFunc(a.change.EarlierDrops, func(drop model.Drop) bool { return drop.Deletes(ref, object.Marks) })
+	effect.Own = byName && !effect.Foreign || droppedEarlier || a.config.IsBookkeeping(a.CRD.Name, object.Name)
 
 	if goesFirst := byName && a.change.First.Has(ref) || a.isCleanedUp(object); !goesFirst {
 		effect.Harm = a.stranding(effect)

@@ -55,6 +55,8 @@ type Lineage struct {
 	applications  map[string][]model.Node
 	// listed has the outcome for each custom kind that was asked for.
 	listed map[schema.GroupKind]model.Fact
+	// added has the objects of those kinds.
+	added map[schema.GroupKind][]model.Node
 	// deployers has, for each namespace with Applications, where its ServiceAccounts may install workloads.
 	deployers map[string]operator.Scope
 }
@@ -68,6 +70,7 @@ func NewLineage(cluster Cluster) *Lineage {
 		known:        map[model.ObjectRef]model.Node{},
 		applications: map[string][]model.Node{},
 		listed:       map[schema.GroupKind]model.Fact{},
+		added:        map[schema.GroupKind][]model.Node{},
 		deployers:    map[string]operator.Scope{},
 	}
 	for _, node := range cluster.Nodes() {
@@ -103,6 +106,7 @@ func (l *Lineage) addRoot(node model.Node, reach Reach) {
 // Add gives the objects of a kind that Trace asked for, or the fact that they are unobserved.
 func (l *Lineage) Add(kind schema.GroupKind, nodes []model.Node, listed model.Fact) {
 	l.listed[kind] = listed
+	l.added[kind] = nodes
 	if model.IsInstaller(kind) {
 		l.allInstallers = append(l.allInstallers, nodes...)
 	}
@@ -116,6 +120,16 @@ func (l *Lineage) Add(kind schema.GroupKind, nodes []model.Node, listed model.Fa
 			l.deployers[node.Namespace] = l.Rights.Deployers(node.Namespace)
 		}
 	}
+}
+
+// After returns the lineage as it is once some objects have been deleted.
+func (l *Lineage) After(gone sets.Set[model.ObjectRef]) *Lineage {
+	after := NewLineage(l.Without(gone))
+	for kind, nodes := range l.added {
+		after.Add(kind, nodes, l.listed[kind])
+	}
+	after.Trace()
+	return after
 }
 
 // Trace goes up from the roots as far as it can, and returns the CRDs whose objects it needs to go further.
@@ -209,7 +223,7 @@ func (l *Lineage) owner(node model.Node, reference metav1.OwnerReference) (model
 	if owner, found := l.known[ref]; found && owner.UID == reference.UID {
 		return owner, model.Present
 	}
-	if isClusterKind(ref) || l.listed[ref.GroupKind].State == model.Present {
+	if l.isRead(ref) {
 		return model.Node{}, model.Absent
 	}
 	return model.Node{ObjectRef: ref, Ties: model.Ties{UID: reference.UID}}, model.Present
@@ -224,6 +238,11 @@ func (l *Lineage) isNamespaced(ref model.ObjectRef) (namespaced, isKnownKind boo
 	}
 	namespaced, isKnownKind = builtInOwners[ref.GroupKind]
 	return namespaced, isKnownKind
+}
+
+// isRead reports whether the lineage has every object of a kind.
+func (l *Lineage) isRead(ref model.ObjectRef) bool {
+	return isClusterKind(ref) || l.listed[ref.GroupKind].State == model.Present
 }
 
 // isClusterKind reports whether a Cluster has every object of a kind.

@@ -55,3 +55,10 @@ func (s Scope) Covers(other Scope) bool {
 	}
 	return true
 }
+
+// MayOverlap reports whether two scopes reach into the same namespace.
+func (s Scope) MayOverlap(other Scope) bool {
+	return slices.ContainsFunc(other, func(r reach) bool {
+		return len(s) > 0 && (r.namespace == "" || s.IsBoundIn("") || s.IsBoundIn(r.namespace))
+	})
+}

@@ -82,6 +82,8 @@ func (v *Verdict) Summary() string {
 		return "its objects could not be saved"
 	case v.Failure == StillSaving:
 		return "its objects are still being saved"
+	case v.Failure == CannotPass:
+		return "it could not be allowed whole"
 	case len(kinds) == 0:
 		return "its dependents could not be observed"
 	}
@@ -100,6 +102,8 @@ func (v *Verdict) Remaining(reader Reader) []text.Advice {
 	case NoFailure:
 	case StillSaving:
 		lines = append(lines, text.Advice{Text: "Its objects are still being saved. That goes on, so try again in a minute."})
+	case CannotPass:
+		lines = append(lines, text.Advice{Text: "It could not be allowed whole: " + cause})
 	case CannotSave:
 		lines = append(lines, text.Advice{Text: "Its objects could not be saved: " + cause})
 	default:

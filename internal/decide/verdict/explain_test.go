@@ -2,6 +2,7 @@ package verdict_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
@@ -75,7 +76,7 @@ func TestExplanations(t *testing.T) {
 			oneErased, "Delete its owner first: kubectl delete pod/parent -n shop", orDrain, toBackUp, toLose,
 		}},
 		"Helm, which can keep the CRD": {situation{change: sample.Change(sample.CRDGoes), helm: true, objects: []model.Object{w}}, admin, []string{
-			oneErased, toStrand, deleteOne, orDrain, toErase,
+			oneErased, toStrand, withoutWait, deleteOne, orDrain, toErase,
 		}},
 		"that, with a hook": {situation{change: sample.Change(sample.CRDGoes, hookRuns), helm: true, override: "true", objects: []model.Object{w}}, admin, []string{
 			oneErased, "A pre-delete hook may delete the objects. To keep them, skip it.", deleteOne, orDrain, toErase,
@@ -102,9 +103,24 @@ func TestNoDeletionIsAdvisedOfASuccessorsDependents(t *testing.T) {
 	}
 }
 
+const (
+	tryAgain    = "That may pass, so try again. If it does not, find the cause: kubectl lifeguard doctor"
+	withoutWait = "Then uninstall without --wait, which is the default of Terraform and Flux. With it, Helm waits for the kept CRDs until it times out."
+)
+
+func TestNoOverrideIsOfferedForACauseThatPasses(t *testing.T) {
+	removal := model.Removal{Override: sample.Operator().Node().Override()}
+	for passing, want := range map[bool]string{true: "try again", false: "erase-unsaved"} {
+		v := verdict.Failed(removal, verdict.UnknownImpact, model.Fact{Reason: "a cause", Passing: passing})
+		if lines := text.Lines(v.Explain(admin)); len(lines) != 2 || !strings.Contains(lines[1], want) {
+			t.Errorf("passing is %t: got %q", passing, lines)
+		}
+	}
+}
+
 func TestNoOverrideIsOfferedWhereNoneHelps(t *testing.T) {
 	v := verdict.Failed(model.Removal{}, verdict.CannotPass, model.Fact{Reason: "timed out"})
-	if diff := gocmp.Diff([]string{"Its dependents are unknown: timed out"}, text.Lines(v.Explain(admin))); diff != "" {
+	if diff := gocmp.Diff([]string{"It could not be allowed whole: timed out", tryAgain}, text.Lines(v.Explain(admin))); diff != "" {
 		t.Error(diff)
 	}
 }

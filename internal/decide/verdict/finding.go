@@ -36,6 +36,10 @@ type Finding struct {
 	keepable bool
 	// hookExcuses means that a hook may clean up the remover's own objects, and hookRuns that one surely runs.
 	hookExcuses, hookRuns bool
+	// countsAll means that no object is exempt.
+	countsAll bool
+	// takenOverBy are the workloads that look after some objects in place of one that goes.
+	takenOverBy sets.Set[model.ObjectRef]
 	// unmanaged counts the unharmed objects that would be left without their operator.
 	unmanaged int
 	// searched means that some page was read, and toSave that an object on one goes into a snapshot.
@@ -75,6 +79,8 @@ func (f *Finding) OnlyClaimsCount() bool { return f.possible().Without(f.accepte
 func (f *Finding) exemption(effect impact.Effect) model.Harm {
 	hasFinalizer := len(effect.Finalizers) > 0
 	switch {
+	case f.countsAll:
+		return 0
 	case effect.Own && (!hasFinalizer || f.hookExcuses):
 		return model.AnyHarm
 	case effect.Own:
@@ -100,6 +106,9 @@ func (f *Finding) Add(effect impact.Effect, claim model.Fact) {
 	exempt := f.exemption(effect)
 	if effect.Harm == 0 && exempt == 0 && effect.Controlled {
 		f.unmanaged++
+	}
+	if !effect.Controlled && effect.Survivor.Name != "" {
+		f.takenOverBy.Insert(effect.Survivor)
 	}
 	f.toSave = f.toSave || f.Need(effect) != model.NotSaved
 	dependent := Dependent{Effect: effect, erasedAnyway: effect.ByName || effect.InNamespace}

@@ -42,7 +42,7 @@ func (v *Verdict) Notes(reader Reader) []text.Advice {
 	for _, finding := range v.Findings {
 		switch {
 		case finding.unmanaged == 0:
-		case reader.ListsAll.Has(finding.CRD.Name):
+		case reader.ListsAll.Has(finding.CRD.Name) && !finding.More:
 			counted = append(counted, text.Count(finding.unmanaged, finding.CRD.Kind+" object"))
 		default:
 			counted = append(counted, finding.CRD.Kind+" objects")

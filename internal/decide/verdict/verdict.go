@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
@@ -21,7 +22,7 @@ const (
 	UnknownImpact
 	// UnreadableSource means that the remover's own record could not be read.
 	UnreadableSource
-	// CannotPass means that the removal could not be allowed whole. No override helps with that.
+	// CannotPass means that the removal could not be allowed whole this time. No override helps with that.
 	CannotPass
 	// CannotSave means that dependents would be erased unsaved, and StillSaving that they are not saved yet.
 	CannotSave
@@ -51,6 +52,8 @@ func New(removal model.Removal, affected []impact.AffectedCRD) *Verdict {
 			accepted:    v.accepted() | model.AcceptedBy(crd.AllowDelete),
 			keepable:    crd.Goes && removal.SparesCRDs && removal.ByName.Has(crd.CRD.Node().ObjectRef),
 			hookExcuses: removal.PreDeleteHookRuns || removal.HookUnknown,
+			takenOverBy: sets.New[model.ObjectRef](),
+			countsAll:   removal.CountsAll,
 			hookRuns:    removal.PreDeleteHookRuns && !crd.CRD.BuiltIn,
 		}
 		finding.neverErases = removal.Override.Value == model.OverrideStrand && !finding.accepted.Has(model.Erased)
@@ -122,6 +125,26 @@ func (v *Verdict) Endangered() []*model.CRD {
 // open returns the findings that stand in the way: first those with dependents.
 func (v *Verdict) open() []*Finding {
 	return slices.Concat(v.findingsIn(model.Present), v.findingsIn(model.Unobserved))
+}
+
+// IsPassing reports whether the removal is refused only for causes that may be gone at the next attempt.
+func (v *Verdict) IsPassing() bool {
+	switch {
+	case v.Failure == CannotPass || v.Failure == StillSaving:
+		return true
+	case v.Has(model.Present) || v.Failure != NoFailure && !v.cause.Passing:
+		return false
+	}
+	return v.Harmful() && !slices.ContainsFunc(v.open(), func(f *Finding) bool { return !f.Fact().Passing })
+}
+
+// TakenOverBy returns the workloads that stay, and because of which some object is no dependent.
+func (v *Verdict) TakenOverBy() sets.Set[model.ObjectRef] {
+	all := sets.New[model.ObjectRef]()
+	for _, finding := range v.Findings {
+		all = all.Union(finding.takenOverBy)
+	}
+	return all
 }
 
 // Has reports whether any observation came out in the given state.

@@ -30,7 +30,7 @@ func (s situation) judge() *verdict.Verdict {
 	crd := sample.CRD(sample.Converting)
 	crd.AllowDelete = s.crdOverride
 	crd.Protected = s.protected
-	removal := model.Removal{Change: s.change, Override: model.Override{Value: s.override, Object: "secret/record", Namespace: "system"}}
+	removal := model.Removal{Change: s.change, Override: model.Override{Value: s.override, Holder: model.ObjectRef{GroupKind: model.SecretKind, Namespace: "system", Name: "record"}}}
 	removal.Target = model.Target{Argument: "r"}
 	if s.helm {
 		removal.SparesCRDs = true

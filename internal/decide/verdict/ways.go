@@ -15,7 +15,11 @@ func (v *Verdict) Explain(reader Reader) []text.Advice {
 	if value := v.Override.Value; value != "" && model.AcceptedBy(value) == 0 {
 		lines = append(lines, text.Advice{Text: fmt.Sprintf("%s=%s was ignored: it takes true, erase or erase-unsaved.", names.AllowDelete, text.Clip(value, 20))})
 	}
-	if v.Failure != CannotPass && v.Failure != StillSaving {
+	switch {
+	case v.Failure == StillSaving:
+	case v.IsPassing():
+		lines = append(lines, text.Advice{Text: "That may pass, so try again. If it does not, find the cause", Command: "kubectl lifeguard doctor"})
+	default:
 		lines = slices.Concat(lines, v.waysToKeep(), v.waysToDelete(reader), v.waysToErase())
 	}
 	return append(lines, v.Unprotectable...)
@@ -31,16 +35,25 @@ func (v *Verdict) waysToKeep() []text.Advice {
 		lines = append(lines, text.Advice{Text: "To keep the CRDs and their objects", Command: command})
 	}
 	cannotStay := func(f *Finding) bool { return !f.canStay() }
-	if v.Failure != NoFailure || v.Override.Object == "" || slices.ContainsFunc(v.open(), cannotStay) {
+	if v.Failure != NoFailure || v.Override.Holder.Name == "" || slices.ContainsFunc(v.open(), cannotStay) {
 		return lines
 	}
 	if v.Override.Value != model.OverrideStrand && (!v.PreDeleteHookRuns || v.SkipHooks != "") {
 		lines = append(lines, text.Advice{Text: "To remove only the operator, and keep the objects", Command: v.annotate(model.OverrideStrand)})
+		lines = append(lines, v.waitCaveat()...)
 	}
 	if v.PreDeleteHookRuns && v.SkipHooks != "" {
 		lines = append(lines, text.Advice{Text: "A pre-delete hook may delete the objects. To keep them, " + v.SkipHooks + "."})
 	}
 	return lines
+}
+
+// waitCaveat warns that Helm may wait for a CRD that lifeguard keeps.
+func (v *Verdict) waitCaveat() []text.Advice {
+	if !slices.ContainsFunc(v.open(), func(f *Finding) bool { return f.keepable }) {
+		return nil
+	}
+	return []text.Advice{{Text: "Then uninstall without --wait, which is the default of Terraform and Flux. With it, Helm waits for the kept CRDs until it times out."}}
 }
 
 // waysToDelete have the operator clean up after the objects.
@@ -52,7 +65,7 @@ func (v *Verdict) waysToDelete(reader Reader) []text.Advice {
 	shown, _ := v.Shown()
 	for _, finding := range shown {
 		deletable := slices.DeleteFunc(slices.Clone(finding.visibleTo(reader)), func(d *Dependent) bool { return !finding.MayDelete(d) })
-		lines = append(lines, deletionAdvice(finding.CRD, deletable, reader)...)
+		lines = append(lines, v.deletionAdvice(finding.CRD, deletable, reader)...)
 	}
 	if slices.ContainsFunc(shown, func(f *Finding) bool { return f.CRD.BuiltIn && len(f.Dependents) > 0 }) {
 		lines = append(lines, text.Advice{Text: "Do not delete a built-in object for this. Have the operator release it first, " +
@@ -92,10 +105,10 @@ func (v *Verdict) waysToErase() []text.Advice {
 
 // annotate is the command that sets the override. It is empty if only the CRDs can take one.
 func (v *Verdict) annotate(value string) string {
-	if v.Override.Object == "" {
+	if v.Override.Holder.Name == "" {
 		return ""
 	}
-	return text.In(v.Override.Namespace, "kubectl", "annotate", "--overwrite", v.Override.Object, names.AllowDelete+"="+value)
+	return text.In(v.Override.Holder.Namespace, "kubectl", "annotate", "--overwrite", v.Override.Holder.Argument(), names.AllowDelete+"="+value)
 }
 
 // annotateCRDs is the command that annotates the CRDs which go and stand in the way. It is empty if

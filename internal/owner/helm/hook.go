@@ -35,6 +35,11 @@ func (h Hook) OnlyOnDelete() bool {
 	return !slices.ContainsFunc(h.Events, func(event Event) bool { return event != PreDelete && event != PostDelete })
 }
 
+// OnDelete reports whether an uninstall runs the hook.
+func (h Hook) OnDelete() bool {
+	return slices.Contains(h.Events, PreDelete) || slices.Contains(h.Events, PostDelete)
+}
+
 // cleansUp reports whether the hook runs code before an uninstall.
 func (h Hook) cleansUp() bool {
 	runsCode := h.GroupKind == schema.GroupKind{Group: "batch", Kind: "Job"} || h.GroupKind == schema.GroupKind{Kind: "Pod"}

@@ -47,11 +47,9 @@ type Record struct {
 		// Deleted is stamped once per run of helm uninstall, so it identifies the attempt.
 		Deleted string `json:"deleted"`
 	} `json:"info"`
-	// ApplyMethod is set only by Helm 4.
-	ApplyMethod string `json:"apply_method"`
-	Manifest    string `json:"manifest"`
-	Hooks       []hook `json:"hooks"`
-	Chart       struct {
+	Manifest string `json:"manifest"`
+	Hooks    []hook `json:"hooks"`
+	Chart    struct {
 		Files []chartFile `json:"files"`
 	} `json:"chart"`
 }

@@ -53,22 +53,16 @@ func (s Stored) Revision() int {
 	return revision
 }
 
-// ByNewerHelm reports whether the value was surely written by Helm 3.11 or later, whose command is
-// the first to give "Helm" as its name.
-func (s Stored) ByNewerHelm() bool { return s.writtenBy("Helm") }
-
 // ByFlux reports whether Flux's helm-controller wrote the value.
-func (s Stored) ByFlux() bool { return s.writtenBy("helm-controller") }
-
-func (s Stored) writtenBy(manager string) bool {
+func (s Stored) ByFlux() bool {
 	return slices.ContainsFunc(s.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == manager && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+DataKey+`"`))
+		return entry.Manager == "helm-controller" && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+DataKey+`"`))
 	})
 }
 
 // Override is the allow-delete annotation on this record.
 func (s Stored) Override() model.Override {
-	return model.Override{Value: s.Annotations[names.AllowDelete], Object: strings.ToLower(s.Kind) + "/" + s.Name, Namespace: s.Namespace}
+	return model.Override{Value: s.Annotations[names.AllowDelete], Holder: s.Ref(), UID: s.UID}
 }
 
 // ForgetCommand deletes every record of the release, and none of its objects.

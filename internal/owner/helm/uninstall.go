@@ -125,7 +125,7 @@ func (u Uninstall) replacedHook() []text.Advice {
 		if hook.Running && hook.Replaced && !hook.OnlyOnDelete() {
 			return []text.Advice{
 				{Text: "Helm deleted the hook " + hook.Kind + "/" + hook.Name + " before it asked."},
-				{Text: "To create it again, take its manifest from", Command: text.In(u.Record.Namespace, "helm", "get", "hooks", u.Record.Name)},
+				{Text: "To create it again, without its annotation " + HookAnnotation + ", take its manifest from", Command: text.In(u.Record.Namespace, "helm", "get", "hooks", u.Record.Name)},
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -45,6 +46,8 @@ var chartObjects = []chartObject{
 	{kind: registrationv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"), name: names.Fence},
 	{kind: registrationv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"), name: names.Canary},
 	{kind: registrationv1.SchemeGroupVersion.WithKind("ValidatingAdmissionPolicyBinding"), name: names.Product},
+	{kind: flowcontrolv1.SchemeGroupVersion.WithKind("FlowSchema"), name: names.Product, optional: true},
+	{kind: flowcontrolv1.SchemeGroupVersion.WithKind("PriorityLevelConfiguration"), name: names.Product, optional: true},
 	{kind: policyv1.SchemeGroupVersion.WithKind("PodDisruptionBudget"), name: names.Product, namespaced: true, optional: true},
 	{kind: networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"), name: names.Product, namespaced: true, optional: true},
 	{kind: monitoring.WithKind("ServiceMonitor"), name: names.Product, namespaced: true, optional: true},
