@@ -32,6 +32,8 @@ var (
 	tools     harness.GitOpsTools
 	shared    *harness.Cluster
 	lifeguard *harness.Lifeguard
+	// controllers is between the API server and the controllers of Argo CD and Flux.
+	controllers *harness.Proxy
 	// gitURL serves the repositories below the cluster's folder.
 	gitURL string
 )
@@ -45,6 +47,7 @@ func TestMain(m *testing.M) {
 	}
 	shared = harness.Start(session)
 	gitURL = serveGit(shared)
+	controllers = shared.NewProxy()
 	startArgoCD(shared, tools)
 	startFlux(shared, tools)
 	lifeguard = shared.InstallLifeguard("")
@@ -62,7 +65,7 @@ func serveGit(c *harness.Cluster) string {
 func startController(c *harness.Cluster, namespace, name string, command ...string) {
 	c.Kubectl("create", "serviceaccount", name, "-n", namespace).OK()
 	c.Kubectl("create", "clusterrolebinding", name, "--clusterrole=cluster-admin", "--serviceaccount="+namespace+":"+name).OK()
-	account := rest.CopyConfig(c.Rest)
+	account := rest.CopyConfig(controllers.Config)
 	account.BearerToken = strings.TrimSpace(c.Kubectl("create", "token", name, "-n", namespace, "--duration=24h").OK().Stdout)
 	environment := []string{"KUBECONFIG=" + c.WriteKubeconfig(name, account), "HOME=" + c.Dir, "TMPDIR=" + harness.TempDir(c)}
 	harness.Spawn(c, filepath.Join(c.Dir, name+".log"), "env", append(environment, command...)...)

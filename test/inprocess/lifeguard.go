@@ -25,8 +25,6 @@ var User = names.User(names.Product)
 type Lifeguard struct {
 	// Config is what the replicas get that start from now on.
 	Config *config.Config
-	// Choose picks the replica for a webhook call, from those that run. It is nil for taking turns.
-	Choose func(call *http.Request, running []*Replica) *Replica
 
 	t       testing.TB
 	cluster *memcluster.Cluster
@@ -44,7 +42,7 @@ func Install(t testing.TB, cluster *memcluster.Cluster, values string) *Lifeguar
 	cfg, err := config.Read(strings.NewReader(file))
 	harness.Check(t, err)
 	l := &Lifeguard{Config: cfg, t: t, cluster: cluster}
-	cluster.Route(names.Product, names.Product, http.HandlerFunc(l.balance))
+	cluster.Route(names.Product, names.Product, l)
 	return l
 }
 
@@ -65,8 +63,8 @@ func render(t testing.TB, values string) string {
 	return manifests
 }
 
-// balance plays the Service. With no replica running, it drops the connection.
-func (l *Lifeguard) balance(w http.ResponseWriter, call *http.Request) {
+// ServeHTTP plays the Service: the replicas take turns. With none running, it drops the connection.
+func (l *Lifeguard) ServeHTTP(w http.ResponseWriter, call *http.Request) {
 	l.mu.Lock()
 	running := slices.Clone(l.running)
 	l.calls++
@@ -75,9 +73,5 @@ func (l *Lifeguard) balance(w http.ResponseWriter, call *http.Request) {
 	if len(running) == 0 {
 		panic(http.ErrAbortHandler)
 	}
-	replica := running[turn%len(running)]
-	if l.Choose != nil {
-		replica = l.Choose(call, running)
-	}
-	replica.serve(w, call)
+	running[turn%len(running)].ServeHTTP(w, call)
 }

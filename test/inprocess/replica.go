@@ -73,6 +73,9 @@ func (r *Replica) Get(path string) string {
 // IsReady reports whether the replica is ready for good.
 func (r *Replica) IsReady() bool { return strings.HasPrefix(r.Get("/readyz"), "ready:") }
 
+// IsInService reports whether the kubelet's probe would pass, which it also does while the replica is on trial.
+func (r *Replica) IsInService() bool { return !strings.HasPrefix(r.Get("/readyz"), "waiting:") }
+
 // AwaitReady waits for IsReady, and fails the test after a minute.
 func (r *Replica) AwaitReady() {
 	r.lifeguard.t.Helper()
@@ -105,8 +108,8 @@ func (r *Replica) leaveService() {
 	l.running = slices.DeleteFunc(l.running, func(other *Replica) bool { return other == r })
 }
 
-// serve answers a webhook call, or drops its connection if the replica dies first.
-func (r *Replica) serve(w http.ResponseWriter, call *http.Request) {
+// ServeHTTP answers a webhook call, or drops its connection if the replica dies first.
+func (r *Replica) ServeHTTP(w http.ResponseWriter, call *http.Request) {
 	ctx, cancel := context.WithCancel(call.Context())
 	defer cancel()
 	defer context.AfterFunc(r.alive, cancel)()

@@ -127,7 +127,7 @@ func (s *Server) knownAt(resource schema.GroupResource, at time.Time) []*record 
 	if s.lag == (Lag{}) {
 		return s.cluster.store.list(resource)
 	}
-	return s.cluster.store.listBefore(resource, func(w *write) bool { return w.Time.Add(s.lag.Watch).After(at) })
+	return s.cluster.store.listBefore(resource, func(w *write) bool { return w.Time.Add(s.lag.Admission).After(at) })
 }
 
 // matchesRule takes a rule for any served version as one for the request's version, under the match policy

@@ -44,8 +44,8 @@ type Response struct {
 	// Err is sent as a Status if it has one, as the errors of apimachinery do. Any other is a failed connection.
 	Err      error
 	Warnings []string
-	// Unanswered names the webhooks whose calls failed or timed out.
-	Unanswered []string
+	// FailedCalls are the calls of webhooks that got no answer, also those that fail open.
+	FailedCalls []error
 
 	body   []byte
 	stream io.ReadCloser

@@ -22,8 +22,10 @@ import (
 
 // Lag is how far an API server is behind the store. Its gets and lists are never behind.
 type Lag struct {
-	// Watch delays the events of its watches, and its knowledge of webhook configurations and admission policies.
+	// Watch delays the events of its clients' watches.
 	Watch time.Duration
+	// Admission delays its knowledge of webhook configurations and admission policies.
+	Admission time.Duration
 	// PolicyRefresh is the period at which it picks up the admission policies that it knows, which in
 	// kube-apiserver is one second. PolicyPhase shifts those moments.
 	PolicyRefresh, PolicyPhase time.Duration
@@ -88,7 +90,7 @@ func (s *Server) exchange(ctx context.Context, request Request) Response {
 
 	entry := Exchange{Request: request, Sent: time.Now()}
 	response := serve(ctx, request)
-	entry.Response = Response{Err: response.Err, Warnings: response.Warnings, Unanswered: response.Unanswered}
+	entry.Response = Response{Err: response.Err, Warnings: response.Warnings, FailedCalls: response.FailedCalls}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	entry.Answered = time.Now()

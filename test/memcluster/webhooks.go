@@ -67,11 +67,12 @@ func (r *review) matchesWebhook(webhook registrationv1.ValidatingWebhook) (bool,
 // takeAnswer notes a call's warnings, and returns its refusal in kube-apiserver's words.
 func (op *operation) takeAnswer(c *call) error {
 	if c.err != nil {
-		op.response.Unanswered = append(op.response.Unanswered, c.webhook.Name)
+		failure := fmt.Errorf("failed calling webhook %q: failed to call webhook: %w", c.webhook.Name, c.err)
+		op.response.FailedCalls = append(op.response.FailedCalls, failure)
 		if *c.webhook.FailurePolicy == registrationv1.Ignore {
 			return nil
 		}
-		return apierrors.NewInternalError(fmt.Errorf("failed calling webhook %q: failed to call webhook: %w", c.webhook.Name, c.err))
+		return apierrors.NewInternalError(failure)
 	}
 	for _, warning := range c.answer.Warnings {
 		if !slices.Contains(op.response.Warnings, warning) {
