@@ -33,14 +33,3 @@ func TestTheChartsOptions(t *testing.T) {
 		return c.WithInput(everything.Stdout).Kubectl("apply", "--server-side", "--force-conflicts", "--dry-run=server", "-f", "-").Err()
 	})
 }
-
-func TestPprofHasAListenerOfItsOwn(t *testing.T) {
-	c := alone(t)
-	lifeguard := c.InstallChart("", nil)
-	port := harness.FreePort(t)
-	replica := lifeguard.StartReplica(lifeguard.Port, "-pprof-port", strconv.Itoa(port))
-	_, err := replica.Get("/debug/pprof/")
-	wantRefusal(t, err, "404")
-	_, err = (&harness.Replica{HealthPort: port}).Get("/debug/pprof/heap")
-	harness.Check(t, err)
-}

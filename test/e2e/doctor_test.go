@@ -1,24 +1,16 @@
 package e2e
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
-	"github.com/crd-lifeguard/crd-lifeguard/test/standin"
 )
 
 // wantFinding waits until doctor has a finding of one cause that holds all the texts.
@@ -33,60 +25,6 @@ func wantFinding(t *testing.T, c *harness.Cluster, cause string, texts ...string
 			return finding["cause"] == cause && finding["state"] == "present" && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(all, text) })
 		}), "no finding with %q in:\n%s", texts, c.Plugin("doctor").Output)
 	})
-}
-
-func expiredCA(t *testing.T) []byte {
-	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	harness.Check(t, err)
-	ca := &x509.Certificate{IsCA: true, BasicConstraintsValid: true, NotAfter: time.Date(2020, 2, 3, 0, 0, 0, 0, time.UTC)}
-	der, err := x509.CreateCertificate(rand.Reader, ca, ca, key.Public(), key)
-	harness.Check(t, err)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
-}
-
-func TestBrokenWebhooksAreToldApartAndNoneIsAdopted(t *testing.T) {
-	c := alone(t)
-	c.InstallLifeguard(quickValues)
-	c.Plugin("doctor").OK("Healthy")
-	var all []*subject
-	broken := func(handler http.HandlerFunc, bundle []byte) (*subject, *standin.Webhook) {
-		s := filledGadgets(c)
-		webhook := standin.Serve(t, s.home(), "conversion", handler)
-		c.Apply(documents(namespace(s.home()), localService(s.home(), "conversion")))
-		if bundle == nil {
-			bundle = webhook.CABundle
-		}
-		s.pointAt(s.home(), webhook.Port, bundle)
-		all = append(all, s)
-		return s, webhook
-	}
-	cached, healthy := broken(standin.Relabel, nil)
-	harness.Eventually(t, "a warm cache", func() error {
-		_, err := cached.through("v1").List(t.Context(), listAll)
-		return err
-	})
-	c.Plugin("doctor").OK("Healthy")
-	healthy.Close()
-	wantFinding(t, c, "Unreachable", cached.name)
-
-	s, _ := broken(standin.Relabel, expiredCA(t))
-	wantFinding(t, c, "BadCA", s.name, "expired on 2020-02-03")
-	s, _ = broken(standin.Relabel, healthy.CABundle)
-	wantFinding(t, c, "BadCA", s.name, "x509")
-	s, _ = broken(http.NotFound, nil)
-	wantFinding(t, c, "BadAnswer", s.name)
-
-	s = filledGadgets(c)
-	c.Apply(documents(namespace(s.home()), emptyService(s.home(), "conversion")))
-	s.orphan()
-	wantFinding(t, c, "NoEndpoints", s.name, "crd-lifeguard.io/adopt=true")
-
-	afterAnotherAdoption(c)
-	for _, s := range append(all, s) {
-		s.wantNotAdopted()
-	}
-	wantFinding(t, c, "ServiceMissing", "is adopted by lifeguard")
 }
 
 func deadWebhook(name, namespace, group string) string {

@@ -19,7 +19,7 @@ import (
 )
 
 func TestNoWriteDuringAnAdoptionChangesASurvivingObject(t *testing.T) {
-	c, _ := shared(t)
+	c, _ := sharedForConversions(t)
 	s := gadgets(c)
 	s.store(s.sample("oldest", "old"), s.sample("current", "current"), s.sample("current", "edited"))
 	s.orphan()
@@ -63,7 +63,7 @@ func TestNoWriteDuringAnAdoptionChangesASurvivingObject(t *testing.T) {
 }
 
 func TestABackupRestoredBeforeItsOperator(t *testing.T) {
-	c, _ := shared(t)
+	c, _ := sharedForConversions(t)
 	s := gadgets(c)
 	s.orphan()
 	c.AwaitEvent(s.name, "NoObjects", "")
@@ -79,7 +79,7 @@ func TestABackupRestoredBeforeItsOperator(t *testing.T) {
 }
 
 func TestAnInvalidStoredObjectDoesNotFailTheList(t *testing.T) {
-	c, _ := shared(t)
+	c, _ := sharedForConversions(t)
 	s := gadgets(c)
 	s.store(s.sample("current", "invalid"), s.sample("bare", "valid"))
 	s.edit(func(crd *apiextensionsv1.CustomResourceDefinition) {
@@ -94,7 +94,7 @@ func TestAnInvalidStoredObjectDoesNotFailTheList(t *testing.T) {
 }
 
 func TestAStorageVersionThatIsNotServed(t *testing.T) {
-	c, _ := shared(t)
+	c, _ := sharedForConversions(t)
 	s := gadgets(c)
 	s.store(s.sample("current", "current"))
 	s.edit(func(crd *apiextensionsv1.CustomResourceDefinition) { crd.Spec.Versions[1].Served = false })
@@ -112,7 +112,7 @@ func TestAStorageVersionThatIsNotServed(t *testing.T) {
 }
 
 func TestObjectsTooLargeForTheAnnotation(t *testing.T) {
-	c, _ := shared(t)
+	c, _ := sharedForConversions(t)
 	s := gadgets(c)
 	large := func(sample, name string) *objects.Object {
 		object := s.sample(sample, name)
@@ -147,7 +147,7 @@ func TestObjectsTooLargeForTheAnnotation(t *testing.T) {
 }
 
 func TestScalingWorksThroughTheStorageVersion(t *testing.T) {
-	c, _ := shared(t)
+	c, _ := sharedForConversions(t)
 	for _, samples := range [][]string{{"current"}, {"current", "oldest"}} {
 		s := gadgets(c)
 		var stored []*objects.Object
@@ -176,7 +176,7 @@ func TestScalingWorksThroughTheStorageVersion(t *testing.T) {
 }
 
 func TestNoCreateSlipsThroughAtAHandBack(t *testing.T) {
-	c, lifeguard := shared(t)
+	c, lifeguard := sharedForConversions(t)
 	s := filledGadgets(c)
 	s.orphan()
 	s.awaitRescued()

@@ -20,6 +20,7 @@ import (
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+	"github.com/crd-lifeguard/crd-lifeguard/test/manifest"
 )
 
 func chartMemoryLimit(t *testing.T) int64 {
@@ -116,7 +117,7 @@ func TestLargeErasuresAreSavedWithinTheChartsMemoryLimit(t *testing.T) {
 	c.CreateMany(schema.GroupVersionResource{Group: s.group, Version: "v1", Resource: "widgets"}, "Widget", count-1, func(i int, object *objects.Object) {
 		object.SetNamespace(s.name)
 		object.SetName(fmt.Sprintf("w%06d", i))
-		object.Object["spec"] = map[string]any{"random": noise(250), "text": strings.Repeat("some text ", 50)}
+		object.Object["spec"] = map[string]any{"random": manifest.Noise(250), "text": strings.Repeat("some text ", 50)}
 	})
 	crd := "crd/widgets." + s.group
 	c.Kubectl("annotate", crd, "crd-lifeguard.io/allow-delete=erase").OK()

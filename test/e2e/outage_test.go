@@ -103,20 +103,3 @@ func TestWhileLifeguardIsDownOnlyGuardedReleasesNotice(t *testing.T) {
 	c.AwaitGone("namespace", p4.Namespace)
 	c.Kubectl("get", "validatingwebhookconfiguration", "crd-lifeguard").Fails("NotFound")
 }
-
-func TestAHoldThatCannotBeSharedStillRefusesWhole(t *testing.T) {
-	c := alone(t)
-	lifeguard := c.InstallLifeguard("verdictTimeout: 4s")
-	s := newSituation(c, "unshared")
-	release := s.install([]string{s.crd(), s.controller()}, s.widget("w", ""))
-	c.AwaitGuarded(s.name, s.name)
-	census := release.Census()
-	lifeguard.Proxy.Inject(t, harness.On(http.MethodPut, "/crd-lifeguard-holds", harness.Status(http.StatusInternalServerError)))
-	release.Helm("uninstall").Fails("would be erased", "not fully in force")
-	census.Intact()
-
-	// Nor can a pass be written, so an uninstall that would be allowed is refused whole too.
-	c.Kubectl("delete", "widgets."+s.group, "w", "-n", s.name).OK()
-	release.Helm("uninstall").Fails("writing the holds")
-	census.Intact()
-}

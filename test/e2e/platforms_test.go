@@ -93,7 +93,7 @@ func TestPlatformThatLosesAnyObjectOfLifeguards(t *testing.T) {
 		t.Run(strconv.Itoa(share), func(t *testing.T) {
 			c := alone(t)
 			create(c, monitoringCRDs()...)
-			c.Kubectl("wait", "--for=condition=Established", "crd", "--all").OK()
+			c.AwaitEstablished()
 			lifeguard := c.InstallLifeguard(values)
 			manifest := c.Helm("get", "manifest", names.Product, "-n", names.Product).OK().Stdout
 			all := strings.Fields(c.WithInput(manifest).Kubectl("get", "-f", "-", "-o", "name").OK().Stdout)

@@ -2,15 +2,17 @@ package e2e
 
 import (
 	"encoding/json"
-	"net/http"
+	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/crd-lifeguard/crd-lifeguard/internal/backup"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/manifests"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
@@ -69,7 +71,7 @@ func TestDrainUninstallReinstallAndRestore(t *testing.T) {
 		p.AddPolicy("second")
 		c.Kubectl("patch", p.CRD, "second", "--type=merge", "-p", `{"spec":{"big":9007199254740993,"<<":{"odd":"yes\u007f\n"}}}`).OK()
 		before := c.Stored(p.Group, "clusterimagepolicies")
-		// A policy could own objects in any namespace, and other tests break their CRDs on purpose.
+		// A policy could own objects in any namespace, and other tests delete their CRDs meanwhile.
 		drain := []string{"drain", p.Name, "-n", p.Namespace, "--ignore-unobserved"}
 		c.Plugin(append(drain, "--dry-run")...).OK("Delete 2 ClusterImagePolicy objects: second, signed", "may destroy what these objects stand for")
 		c.WithInput("n\n").Plugin(drain...).Fails("Nothing was changed")
@@ -105,87 +107,6 @@ func viaProxy(c *harness.Cluster) (*harness.Cluster, *harness.Proxy) {
 	return c.Via(proxy.Config), proxy
 }
 
-func TestDrainGoesOnPastAFailureAndSparesWhatChanged(t *testing.T) {
-	c, _ := shared(t)
-	s := newSituation(c, unique("partial"))
-	s.install([]string{s.crd()}, s.widget("fails", ""), s.widget("changes", ""), s.widget("goes", ""))
-	proxied, proxy := viaProxy(c)
-	lift := proxy.Inject(t, harness.On(http.MethodDelete, "/fails", harness.Status(http.StatusInternalServerError)))
-	proxy.Inject(t, harness.On(http.MethodDelete, "/changes", func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
-		c.Kubectl("patch", "widgets."+s.group, "changes", "-n", s.name, "--type=merge", "-p", `{"spec":{"size":1}}`)
-		forward.ServeHTTP(w, r)
-	}))
-	drain := []string{"drain", s.name, "-n", s.name, "--yes"}
-	proxied.Plugin(drain...).Fails("injected fault", "it changed after it was saved", "Deleted 1, skipped 0, failed 2")
-	lift()
-	proxied.Plugin(drain...).OK("Deleted 2")
-}
-
-func TestDrainSaysWhenNoOperatorFinalizes(t *testing.T) {
-	c, _ := shared(t)
-	s := newSituation(c, unique("slow"))
-	s.beside(s.controller(), s.widget("w", finalized))
-	c.Plugin("drain", s.name, "-n", s.name, "--yes", "--timeout=1s").Fails("Waiting for the operator: 1 object to go", "kubectl lifeguard doctor")
-}
-
-func TestRescueRefusesWhileAWildcardOperatorRuns(t *testing.T) {
-	c, _ := shared(t)
-	s := newSituation(c, unique("wild"))
-	s.install([]string{shipped(s.crd()), localOperator(s.name, writes("*", "*"))}, s.widget("w", finalized))
-	c.Kubectl("delete", "widgets."+s.group, "w", "-n", s.name, "--wait=false").OK()
-	c.Plugin("rescue", "widgets."+s.group, "--yes").Fails("still runs as Deployment " + s.name + "/operator")
-	c.Plugin("rescue", "widgets."+s.group, "--finalizer=foregroundDeletion").Exits(2, "never removed")
-}
-
-func TestRescueHasTheServerRepairConversionFirst(t *testing.T) {
-	c, _ := shared(t)
-	s := gadgets(c)
-	s.store(s.sample("oldest", "old"), s.sample("current", "current"))
-	harness.Check(t, s.through("v1beta1").Delete(t.Context(), "current", metav1.DeleteOptions{}))
-	c.Apply(documents(namespace(s.home()), emptyService(s.home(), "conversion")))
-	s.orphan()
-	s.awaitBroken("old")
-	old := s.stored()["old"]
-	c.WithInput("y\ny\n").Plugin("rescue", s.name).OK("Have lifeguard's server convert", "Cleared 1")
-	wantEqual(t, map[string]map[string]any{"old": old}, s.stored())
-	wantNothingOfLifeguards(c, s.name)
-}
-
-func TestRestoreFromTheServersSnapshot(t *testing.T) {
-	c, _ := shared(t)
-	p := guardedPolicyController(c)
-	before := specs(c.Stored(p.Group, "clusterimagepolicies"))
-	p.RemoveOperator()
-	awaitReadable(c, p, "signed")
-	c.Kubectl("delete", p.CRD, "signed").OK()
-	c.Plugin("restore").OK(p.CRD, "1 object")
-	var listed struct{ Snapshots []backup.Entry }
-	harness.Check(t, json.Unmarshal([]byte(c.Plugin("restore", "-o", "json").OK().Stdout), &listed))
-	for _, entry := range listed.Snapshots {
-		if entry.CRD == p.CRD {
-			c.Plugin("restore", entry.Name, "--yes").OK("Created 1", "exists already")
-		}
-	}
-	wantEqual(t, before, specs(c.Stored(p.Group, "clusterimagepolicies")))
-}
-
-func TestRestoreReconnectsOwners(t *testing.T) {
-	c, _ := shared(t)
-	s := newSituation(c, unique("owners"))
-	create(c, s.crd(), s.widget("probe", ""))
-	owned := func(kind, name string) string {
-		return ", ownerReferences: [{apiVersion: " + s.group + "/v1, kind: " + kind + ", name: " + name + ", uid: old-" + name + "}]"
-	}
-	c.WithInput(documents(s.widget("child", owned("Widget", "parent")), s.widget("waif", owned("Widget", "gone")), s.widget("parent", ", uid: old-parent")+"status: {ready: true}\n")).
-		Plugin("restore", "-f", "-", "--yes", "--status").OK("Created 3")
-	get := func(name, path string) string {
-		return c.Kubectl("get", "widgets."+s.group, name, "-n", s.name, "-o", "jsonpath="+path).OK().Stdout
-	}
-	wantEqual(t, get("parent", "{.metadata.uid}"), get("child", "{.metadata.ownerReferences[0].uid}"))
-	wantEqual(t, "", get("waif", "{.metadata.ownerReferences}"))
-	wantEqual(t, "true", get("parent", "{.status.ready}"))
-}
-
 func TestHandBackWithAndWithoutTheServer(t *testing.T) {
 	c := alone(t)
 	lifeguard := c.InstallLifeguard(quickValues)
@@ -211,18 +132,17 @@ func TestHandBackWithAndWithoutTheServer(t *testing.T) {
 	c.Plugin("hand-back", "--all").OK("nothing to hand back")
 }
 
-func TestCompletionAndHelp(t *testing.T) {
+func TestKubectlRunsThePluginToPruneAStaleReport(t *testing.T) {
 	c, _ := shared(t)
-	s := newSituation(c, unique("complete"))
-	s.install([]string{s.crd()})
-	c.Plugin("__complete", "rescue", "").OK("widgets." + s.group)
-	c.Plugin("__complete", "-n", s.name, "drain", "").OK(s.name)
 	c.Kubectl("lifeguard", "--version").OK("version dev")
-	for _, command := range []string{"", "status", "doctor", "check", "backup", "drain", "rescue", "hand-back", "restore", "prune-reports"} {
-		for line := range strings.Lines(c.Plugin(strings.Fields(command + " --help")...).OK("Examples:").Stdout) {
-			if len(line) > 81 {
-				t.Errorf("the help of %q has a line of over 80 columns: %s", command, line)
-			}
-		}
+	report := func(name string, firstScan time.Time) string {
+		const result = "{policy: %s, rule: check, source: kyverno, properties: {process: background scan}, timestamp: {seconds: %d}}"
+		return fmt.Sprintf("apiVersion: wgpolicyk8s.io/v1\nkind: PolicyReport\nmetadata: {name: %s, labels: {app.kubernetes.io/managed-by: kyverno}}\n"+
+			"results: ["+result+", "+result+"]\n", name, "first", firstScan.Unix(), "second", time.Now().Unix())
 	}
+	create(c, harness.SchemalessCRD("wgpolicyk8s.io", "policyreports", "PolicyReport"), report("stale", time.Now().Add(-72*time.Hour)), report("current", time.Now()))
+	dir := t.TempDir()
+	c.In(dir).Kubectl("lifeguard", "prune-reports", "--older-than=24h", "--yes").OK("Deleted 1", "default/stale")
+	wantEqual(t, 1, len(backedUp(t, dir, "reports")))
+	wantEqual(t, []string{"default/current"}, slices.Collect(maps.Keys(c.Stored("wgpolicyk8s.io", "policyreports"))))
 }

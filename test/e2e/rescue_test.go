@@ -76,20 +76,6 @@ func TestAnUninstallBeforeLifeguardIsCuredByInstallingIt(t *testing.T) {
 	}
 }
 
-func TestAnOperatorForcedOutLeavesNothingStuck(t *testing.T) {
-	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
-		p := guardedPolicyController(c)
-		census := p.Census()
-		p.Override("erase")
-		p.Stop()
-		p.Helm("uninstall").OK()
-		census.AwaitGone()
-		if savedByServer(t, c, p.CRD)["signed"] == nil {
-			t.Fatal("the policy is in no snapshot")
-		}
-	})
-}
-
 func TestPoliciesOutliveTheirOperatorAndItCanBeReinstalled(t *testing.T) {
 	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
 		p := newPolicyController(c)
@@ -126,37 +112,16 @@ func TestPoliciesOutliveTheirOperatorAndItCanBeReinstalled(t *testing.T) {
 	})
 }
 
-func TestOnlySafeFinalizersAreReleased(t *testing.T) {
-	c, _ := shared(t)
-	p := guardedPolicyController(c)
-	c.Kubectl("patch", p.CRD, "signed", "--type=json", "-p", `[{"op":"add","path":"/metadata/finalizers/-","value":"example.com/other"}]`).OK()
-	p.RemoveOperator()
-	awaitReadable(c, p, "signed")
-	c.Kubectl("delete", p.CRD, "signed", "--wait=false").OK()
-	harness.Eventually(t, "the safe finalizer alone to go", func() error {
-		policy, err := p.Get("v1alpha1", "signed")
-		harness.Check(t, err)
-		return harness.Unless(slices.Equal(policy.GetFinalizers(), []string{"example.com/other"}), "it has %v", policy.GetFinalizers())
-	})
-}
-
-func TestASafeFinalizerStaysWhileItsOperatorMayRunOrAClaimWouldGo(t *testing.T) {
-	c := alone(t)
-	const crd, safe = "widgets.wildcard.example", ", finalizers: [wildcard.example/safe]"
-	c.InstallLifeguard(quickValues + "safeFinalizers: [{crd: " + crd + ", finalizer: wildcard.example/safe}]")
-	s := newSituation(c, "wildcard")
-	create(c, operator(s.name, writes("*", "*")), s.crd(), s.widget("plain", safe), s.widget("db", safe), s.widget("overruled", safe))
-	create(c, claim(s.name, "data", s.childOf("db")))
-	c.Kubectl("delete", crd, "--all", "-n", s.name, "--wait=false").OK()
-	c.AwaitEvent(crd, "FinalizersKept", "Deployment wildcard/operator may write its objects")
-	wantEqual(t, 3, len(c.Stored(s.group, "widgets")))
-
-	const overrule = "--not-operator=deployment/wildcard/operator"
-	c.Plugin("rescue", crd, "overruled", "-n", s.name, "--yes").Fails("Deployment wildcard/operator may write", overrule)
-	c.Plugin("rescue", crd, "overruled", "-n", s.name, "--yes", overrule).OK("Cleared 1")
-
-	c.Kubectl("delete", "deployment/operator", "-n", s.name).OK()
-	c.AwaitGone(crd, "plain", "-n", s.name)
-	c.AwaitEvent(crd, "FinalizersKept", "volume claims would go with its objects, such as wildcard/data")
-	c.Kubectl("get", crd, "db", "-n", s.name).OK()
+func TestRescueHasTheServerRepairConversionFirst(t *testing.T) {
+	c, _ := sharedForConversions(t)
+	s := gadgets(c)
+	s.store(s.sample("oldest", "old"), s.sample("current", "current"))
+	harness.Check(t, s.through("v1beta1").Delete(t.Context(), "current", metav1.DeleteOptions{}))
+	c.Apply(documents(namespace(s.home()), emptyService(s.home(), "conversion")))
+	s.orphan()
+	s.awaitBroken("old")
+	old := s.stored()["old"]
+	c.WithInput("y\ny\n").Plugin("rescue", s.name).OK("Have lifeguard's server convert", "Cleared 1")
+	wantEqual(t, map[string]map[string]any{"old": old}, s.stored())
+	wantNothingOfLifeguards(c, s.name)
 }

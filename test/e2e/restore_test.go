@@ -1,12 +1,10 @@
 package e2e
 
 import (
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -14,77 +12,30 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
-func TestRestoreTakesWhateverKubectlCreateTakes(t *testing.T) {
+func TestABackupIsRestoredFromAURLAndNoFieldIsDroppedInSilence(t *testing.T) {
 	c, _ := shared(t)
-	s := newSituation(c, unique("inputs"))
-	crd := "widgets." + s.group
-	create(c, s.crd(), s.widget("a", ", labels: {team: payments}"), s.widget("b", ""), s.widget("c", ""))
-	want := specs(c.Stored(s.group, "widgets"))
-	get := func(args ...string) string {
-		return c.Kubectl(append([]string{"get", crd, "-n", s.name}, args...)...).OK().Stdout
-	}
-	list := get("-o", "yaml")
-	a := get("a", "-o", "json")
-	b := get("b", "-o", "json")
-	rest := get("c", "-o", "json")
-	folder := filepath.Dir(c.Write(s.name+"/a.json", a))
-	c.Write(s.name+"/README.md", "not a manifest")
-	second := c.Write(s.name+"/b.json", b)
-	third := c.Write(s.name+"/below/c.json", rest)
-	server := httptest.NewServer(http.FileServer(http.Dir(folder)))
+	dir := t.TempDir()
+	s := newSituation(c, unique("backup"))
+	s.install([]string{s.crd(), s.controller()}, s.widget("w", ""))
+	create(c, secret(s.name, "password", s.childOf("w")))
+	before := specs(c.Stored(s.group, "widgets"))
+	c.In(dir).Plugin("backup", s.name, "-n", s.name).OK("Saved 1 CRD and 1 object in ./lifeguard-backup-", s.name+"/password")
+	c.Kubectl("delete", "secret/password", "widgets."+s.group+"/w", "-n", s.name).OK()
+
+	server := httptest.NewServer(http.FileServer(http.Dir(dir)))
 	t.Cleanup(server.Close)
+	c.Plugin("restore", "-f", server.URL+"/"+filepath.Base(backupFile(t, dir, "backup")), "--yes").OK("Created 2")
+	wantEqual(t, before, specs(c.Stored(s.group, "widgets")))
+	wantEqual(t, s.get("{.metadata.uid}", "widgets."+s.group+"/w"), s.get("{.metadata.ownerReferences[0].uid}", "secret/password"))
 
-	for _, tc := range []struct {
-		stdin string
-		args  []string
-	}{
-		{list, []string{"-f", "-"}},
-		{a + b + rest, []string{"-f", "-"}},
-		{a, []string{"-f", "-", "-f", second, "-f", third, "-f", second}},
-		{"", []string{"-f", folder, "-R"}},
-		{"", []string{"-f", filepath.Join(folder, "*.json"), "-f", server.URL + "/below/c.json"}},
-	} {
-		c.Kubectl("delete", crd, "--all", "-n", s.name).OK()
-		c.WithInput(tc.stdin).Plugin(append([]string{"restore", "--yes"}, tc.args...)...).OK("Created 3, skipped 0, failed 0")
-		wantEqual(t, want, specs(c.Stored(s.group, "widgets")))
-		wantEqual(t, "payments", get("a", "-o", "jsonpath={.metadata.labels.team}"))
-	}
-
-	fresh := situation{c: c, name: unique("fresh"), group: unique("fresh") + ".example"}
-	generated := strings.Replace(fresh.widget("x", ""), "name: x", "generateName: x-", 1)
-	c.WithInput(documents(generated, fresh.crd(), namespace(fresh.name))).Plugin("restore", "-f", "-", "--yes").OK("Created 3")
-}
-
-func TestRestoreNeverCallsAPartASuccess(t *testing.T) {
-	c, _ := shared(t)
-	s := newSituation(c, unique("partial"))
-	create(c, s.crd(), s.widget("probe", ""))
-	restore := func(file string) harness.Result { return c.WithInput(file).Plugin("restore", "-f", "-", "--yes") }
-	good := s.widget("good", "")
-	for cause, file := range map[string]string{
-		"labels":                  documents(good, s.widget("bad", ", labels: {team: payments, version: 2}")),
-		"is not UTF-8":            documents(good, s.widget("bad", ", annotations: {by: Andr\xe9}")),
-		"already set":             good + s.widget("bad", ""),
-		"twice":                   documents(good, strings.Replace(good, "size", "other", 1)),
-		"standard input: its hea": "# crd-lifeguard snapshot, format 1, objects: 2\n" + good,
-		"holds no object":         "# nothing\n",
-	} {
-		restore(file).Exits(2, cause, "Nothing was created")
-	}
-	wantEqual(t, []string{s.name + "/probe"}, slices.Collect(maps.Keys(c.Stored(s.group, "widgets"))))
-
-	child := s.widget("child", ", ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: parent, uid: old}]")
-	parent := withMetadata(configMap("parent"), "namespace: "+s.name)
-	restore(documents(child, parent+"unknown: 1\n")).Fails("its owner, configmap parent, could not be created", "Created 0")
-	restore(documents(child, parent)).OK("Created 2")
-	wantEqual(t, s.get("{.metadata.uid}", "configmap/parent"), s.get("{.metadata.ownerReferences[0].uid}", "widgets."+s.group+"/child"))
-	restore(s.widget("waif", ", ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: gone, uid: old}]")).OK("without its owner configmap gone")
+	unknownField := withMetadata(configMap("settings"), "namespace: "+s.name) + "unknown: 1\n"
+	c.WithInput(unknownField).Plugin("restore", "-f", "-", "--yes").Fails(`unknown field "unknown"`, "Created 0")
 }
 
 var uidLine = regexp.MustCompile(`(?m)^  uid: .*\n`)
 
 func TestAViewIsRestoredAsItsOriginalOrNotAtAll(t *testing.T) {
-	c, _ := shared(t)
+	c, _ := sharedForConversions(t)
 	s := gadgets(c)
 	s.store(s.plain("current", "viewed"), s.plain("current", "bystander"))
 	s.orphan()

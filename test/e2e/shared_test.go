@@ -13,7 +13,7 @@ import (
 const (
 	// Most tests share a cluster, each with an API group and a namespace of its own. They leave their CRDs and
 	// releases behind, which slows every request, so a new cluster takes over after testsPerCluster.
-	testsPerCluster = 25
+	testsPerCluster = 40
 	// The server may release the finalizer of the first safeGroups policy groups.
 	safeGroups = 100
 )
@@ -29,11 +29,11 @@ type sharedCluster struct {
 	ended    atomic.Int32
 }
 
-func newSharedCluster() *sharedCluster {
+func newSharedCluster(install func(*harness.Cluster) *harness.Lifeguard) *sharedCluster {
 	s := &sharedCluster{Session: session}
 	s.start = sync.OnceValues(func() (*harness.Cluster, *harness.Lifeguard) {
 		c := harness.Start(s)
-		return c, c.InstallLifeguard(sharedValues())
+		return c, install(c)
 	})
 	s.stop = sync.OnceFunc(func() {
 		s.mu.Lock()
@@ -56,14 +56,6 @@ func (s *sharedCluster) Cleanup(cleanup func()) {
 func sharedValues() string {
 	values := quickValues + `
 verdictTimeout: 8s
-bookkeeping:
-- {crd: widgets.bookkeeping-helm3.example, names: ["default-*"]}
-- {crd: widgets.bookkeeping-helm4.example, names: ["default-*"]}
-releases:
-- {namespace: ignored, name: ignored, ignore: true}
-- {namespace: protected, name: protected, protect: true}
-- {namespace: declared, name: declared, controls: [widgets.declared.example]}
-- {namespace: denied, name: denied, doesNotControl: [widgets.denied.example]}
 safeFinalizers:
 `
 	for i := range safeGroups {
@@ -72,23 +64,43 @@ safeFinalizers:
 	return values
 }
 
-var sharing struct {
-	sync.Mutex
+// pool hands one shared cluster after another to its tests.
+type pool struct {
+	install func(*harness.Cluster) *harness.Lifeguard
+
+	mu      sync.Mutex
 	tests   int
 	current *sharedCluster
 }
 
-// shared runs a test beside others, on a shared cluster.
+var (
+	removals    = &pool{install: func(c *harness.Cluster) *harness.Lifeguard { return c.InstallPair(sharedValues()).Lifeguard }}
+	conversions = &pool{install: func(c *harness.Cluster) *harness.Lifeguard { return c.InstallLifeguard(quickValues) }}
+)
+
+// shared runs a test beside others, on a shared cluster with two replicas.
 func shared(t *testing.T) (*harness.Cluster, *harness.Lifeguard) {
 	t.Helper()
+	return removals.join(t)
+}
+
+// sharedForConversions is shared for a test that breaks the conversion of a namespaced CRD. While one such CRD
+// cannot be listed, no Namespace of its cluster can be deleted, and the plugin cannot tell what an object owns.
+func sharedForConversions(t *testing.T) (*harness.Cluster, *harness.Lifeguard) {
+	t.Helper()
+	return conversions.join(t)
+}
+
+func (p *pool) join(t *testing.T) (*harness.Cluster, *harness.Lifeguard) {
+	t.Helper()
 	t.Parallel()
-	sharing.Lock()
-	if sharing.tests%testsPerCluster == 0 {
-		sharing.current = newSharedCluster()
+	p.mu.Lock()
+	if p.tests%testsPerCluster == 0 {
+		p.current = newSharedCluster(p.install)
 	}
-	sharing.tests++
-	s := sharing.current
-	sharing.Unlock()
+	p.tests++
+	s := p.current
+	p.mu.Unlock()
 	t.Cleanup(func() {
 		if s.ended.Add(1) == testsPerCluster {
 			s.stop()

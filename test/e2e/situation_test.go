@@ -45,13 +45,6 @@ func (s situation) install(manifests []string, objects ...string) harness.Releas
 	return release
 }
 
-// beside installs the release beside a CRD that no release owns.
-func (s situation) beside(manifest string, objects ...string) harness.Release {
-	s.c.Helper()
-	create(s.c, s.crd())
-	return s.install([]string{manifest}, objects...)
-}
-
 func (s situation) get(path string, objects ...string) string {
 	s.c.Helper()
 	return s.c.Kubectl(slices.Concat([]string{"get", "-o", "jsonpath=" + path, "-n", s.name}, objects)...).OK().Stdout

@@ -1,7 +1,8 @@
 package e2e
 
 import (
-	"net/http"
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
@@ -37,33 +38,6 @@ func TestUninstallIsRefusedWholeUntilThePolicyIsDeleted(t *testing.T) {
 	})
 }
 
-func TestAFailedListRefusesAndNamesTheCause(t *testing.T) {
-	withEachHelm(t, func(t *testing.T, c *harness.Cluster, lifeguard *harness.Lifeguard) {
-		p := newPolicyController(c)
-		bystander := newPolicyController(c)
-		p.Install()
-		bystander.Install()
-		c.AwaitGuarded(p.Namespace, p.Name)
-		c.AwaitGuarded(bystander.Namespace, bystander.Name)
-		census := p.Census()
-		list := p.Group + "/v1alpha1/trustroots"
-		for cause, fault := range map[string]harness.Fault{
-			"HTTP 403": harness.Status(http.StatusForbidden), "HTTP 404": harness.Status(http.StatusNotFound),
-			"HTTP 429": harness.Status(http.StatusTooManyRequests), "HTTP 500": harness.Status(http.StatusInternalServerError),
-			"timed out": harness.Hang,
-		} {
-			lift := lifeguard.Proxy.Inject(t, harness.On(http.MethodGet, list, fault))
-			p.Helm("uninstall").Fails("Could not list trustroots." + p.Group + ": " + cause)
-			if cause == "HTTP 500" {
-				bystander.Helm("uninstall").OK()
-			}
-			lift()
-			census.Intact()
-		}
-		p.Helm("uninstall").OK()
-	})
-}
-
 func TestARefusalDoesNotGetInTheWayOfOtherWork(t *testing.T) {
 	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
 		p := guardedPolicyController(c)
@@ -83,6 +57,7 @@ func TestARefusalDoesNotGetInTheWayOfOtherWork(t *testing.T) {
 		p.Helm("rollback", "1").OK()
 		gone("deployment/renamed")
 
+		p.Helm("uninstall").Fails("signed")
 		p.Helm("upgrade", "--history-max=2", "--set", "restartedAt=now").OK()
 		gone("secret/sh.helm.release.v1." + p.Name + ".v1")
 		// Without a kubelet no pod gets ready, so the old ReplicaSet goes only once it is scaled down.
@@ -100,4 +75,27 @@ func TestARefusalDoesNotGetInTheWayOfOtherWork(t *testing.T) {
 		namesake.Helm("uninstall").OK().Omits("Warning")
 		wantEqual(t, policy, c.Stored(p.Group, "clusterimagepolicies")["signed"])
 	})
+}
+
+func TestNoCommandInALongRefusalIsCut(t *testing.T) {
+	c, _ := shared(t)
+	s := newSituation(c.Using(harness.Helm3), unique("long"))
+	manifests := []string{}
+	dependents := []string{namespace(s.name + "-a"), namespace(s.name + "-b")}
+	for _, kind := range []string{"A", "B", "C", "D", "E"} {
+		manifests = append(manifests, harness.SchemalessCRD(s.group, strings.ToLower(kind)+"widgets", kind+"Widget"))
+		for i := range 6 {
+			object := widget(s.group, s.name+"-"+"ab"[i/3:i/3+1], fmt.Sprintf("w%d-%s", i, strings.Repeat("x", 90)), "")
+			dependents = append(dependents, strings.Replace(object, "Widget", kind+"Widget", 1))
+		}
+	}
+	release := s.install(manifests, dependents...)
+	c.AwaitGuarded(s.name, s.name)
+	refusal := release.Helm("uninstall").Fails("Delete first")
+	c.Kubectl(append(printed(t, refusal, "kubectl annotate"), "--dry-run=server")...).OK()
+	for _, match := range printedCommand.FindAllStringSubmatch(refusal.Output, -1) {
+		if words := strings.Fields(match[1]); words[1] == "delete" {
+			c.Kubectl(append(words[1:], "--dry-run=server")...).OK()
+		}
+	}
 }

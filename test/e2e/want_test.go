@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"sigs.k8s.io/yaml"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
@@ -33,14 +32,6 @@ func wantOnce(t *testing.T, result harness.Result, texts ...string) {
 			t.Fatalf("%s said %q %d times, want once:\n%s", result.Command, text, count, result.Output)
 		}
 	}
-}
-
-// wantYAML requires that a part of a document is what some YAML says.
-func wantYAML(t *testing.T, want string, got any) {
-	t.Helper()
-	var parsed any
-	harness.Check(t, yaml.Unmarshal([]byte(want), &parsed))
-	wantEqual(t, parsed, got)
 }
 
 // document reads the JSON that a command printed.

@@ -73,7 +73,7 @@ func startArgoCD(c *harness.Cluster, tools harness.GitOpsTools) {
 	} else {
 		c.Apply(argoCDKinds())
 	}
-	c.Kubectl("wait", "--for=condition=Established", "crd", "--all").OK()
+	c.AwaitEstablished()
 	c.Apply(argoCDSettings, "-n", "argocd")
 
 	redisPort := strconv.Itoa(harness.FreePort(c))

@@ -37,7 +37,7 @@ func startFlux(c *harness.Cluster, tools harness.GitOpsTools) {
 	c.Kubectl("create", "-f", tools.FluxCRDs).OK()
 	// There is no helm-controller, so the tests run Helm in its place.
 	c.Apply(harness.SchemalessCRD("helm.toolkit.fluxcd.io", "helmreleases", "HelmRelease"))
-	c.Kubectl("wait", "--for=condition=Established", "crd", "--all").OK()
+	c.AwaitEstablished()
 	start := func(name string, args ...string) {
 		startController(c, "flux-system", name, append([]string{
 			"RUNTIME_NAMESPACE=flux-system", filepath.Join(tools.Flux, name), "--metrics-addr", address(c), "--health-addr", address(c), "--max-retry-delay=3s",

@@ -1,3 +1,5 @@
+//go:build slow
+
 package e2e
 
 import (
@@ -100,7 +102,7 @@ func claimsIn(c *harness.Cluster) []string {
 	return strings.Fields(c.Kubectl("get", "pvc", "-A", "-o", `jsonpath={range .items[*]}{.metadata.namespace}/{.metadata.name} {end}`).OK().Stdout)
 }
 
-func TestFollowingDoctorEndsInHealthyOrInADecision(t *testing.T) {
+func TestStoryFollowingDoctorEndsInHealthyOrInADecision(t *testing.T) {
 	t.Parallel()
 	// Doctor sees a whole cluster, so its states come one after another.
 	const clusters = 2

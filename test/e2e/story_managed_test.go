@@ -1,3 +1,5 @@
+//go:build slow
+
 package e2e
 
 import (
@@ -41,7 +43,7 @@ func awaitRejected(c *harness.Cluster, rule string) {
 	})
 }
 
-func TestOnAManagedClusterARefusalIsWholeForAnyKind(t *testing.T) {
+func TestStoryOnAManagedClusterARefusalIsWholeForAnyKind(t *testing.T) {
 	c := alone(t)
 	c.Apply(rejectWebhooks("no-wildcards", `"*" in r.apiGroups || "" in r.apiGroups && r.resources.exists(n, n in ["*", "nodes", "persistentvolumes"])`))
 	awaitRejected(c, `apiGroups: ["*"], resources: ["*"]`)

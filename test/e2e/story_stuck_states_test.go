@@ -1,3 +1,5 @@
+//go:build slow
+
 package e2e
 
 import (
@@ -102,7 +104,7 @@ var stuckStates = []stuckState{
 	{name: "an operator that has rights only elsewhere", shows: []string{"NAME/w", "is gone"},
 		arrange: func(s situation) {
 			other := s.name + "-sibling"
-			create(s.c, namespace(other), strings.Replace(localOperator(other, controls(s.group)), "metadata: {name: "+other+"}\nroleRef", "metadata: {name: a, namespace: "+other+"}\nroleRef", 1))
+			create(s.c, namespace(other), localOperator(other, controls(s.group)))
 			s.stick(s.widget("w", s.ownFinalizer()))
 		}},
 	{name: "an operator that runs, and does not finish", shows: []string{"still runs as Deployment NAME/operator", "kubectl logs deployment.apps/operator -n NAME"},
