@@ -113,10 +113,21 @@ func (r *Replica) ServeHTTP(w http.ResponseWriter, call *http.Request) {
 	ctx, cancel := context.WithCancel(call.Context())
 	defer cancel()
 	defer context.AfterFunc(r.alive, cancel)()
-	r.server.Webhooks.ServeHTTP(w, call.WithContext(ctx))
+	recorder := httptest.NewRecorder()
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		r.server.Webhooks.ServeHTTP(recorder, call.WithContext(ctx))
+	}()
+	select {
+	case <-r.alive.Done():
+	case <-answered:
+	}
 	if r.alive.Err() != nil {
 		panic(http.ErrAbortHandler)
 	}
+	w.WriteHeader(recorder.Code)
+	_, _ = recorder.Body.WriteTo(w)
 }
 
 // mortalTransport sends nothing for a replica that has died, not even for work that outlives its context.
