@@ -65,7 +65,7 @@ func (c *Controller) fingerprints(all []*model.CRD) map[string]cacheFingerprint 
 	}
 	candidates := sync.OnceValue(func() []operator.Candidate {
 		cached := c.Inventory.Cluster(c.Config)
-		return cached.Rights.Candidates(cached.Workloads, c.Config)
+		return cached.Rights.Writers(cached.Workloads, c.Config)
 	})
 	for _, crd := range all {
 		fingerprint := fingerprints[crd.Name]

@@ -58,11 +58,15 @@ func (c *Cache[T]) Get(key string) (T, bool) {
 	return item, found
 }
 
-// All returns every summary, in no order.
+// All returns every summary, in the order of their keys, so that a verdict is worded the same way each time.
 func (c *Cache[T]) All() []T {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return slices.Collect(maps.Values(c.items))
+	all := make([]T, 0, len(c.items))
+	for _, key := range slices.Sorted(maps.Keys(c.items)) {
+		all = append(all, c.items[key])
+	}
+	return all
 }
 
 // OnChange calls listener, which must not block, whenever a summary appears, changes or goes.

@@ -22,13 +22,13 @@ func (cs Caches[T]) Synced() bool {
 	return !slices.ContainsFunc(cs, func(c *Cache[T]) bool { return !c.Synced() })
 }
 
-// All returns every summary, in no order.
+// All returns every summary, one cache after another.
 func (cs Caches[T]) All() []T {
-	var all []T
-	for _, c := range cs {
-		all = append(all, c.All()...)
+	lists := make([][]T, len(cs))
+	for i, c := range cs {
+		lists[i] = c.All()
 	}
-	return all
+	return slices.Concat(lists...)
 }
 
 // OnChange adds a listener to every cache.

@@ -83,11 +83,7 @@ func (j *Judge) deleteNamespace(ctx context.Context, d Deletion, lineage *impact
 	removal.Add(d.Node)
 	// What a chart ships is in its record, a Secret that the server does not read.
 	removal.MayShipMore = true
-	for _, node := range lineage.Nodes() {
-		if release := node.Marks.Release(); node.Namespace == d.Name && !j.config.For(release).Ignore {
-			removal.Owners = append(removal.Owners, release)
-		}
-	}
+	removal.Owners = lineage.ReleasesIn(d.Name)
 	for _, drop := range removal.EarlierDrops {
 		// Helm deletes a Namespace last, when nothing in it names the release any more.
 		removal.Owners = append(removal.Owners, drop.Owners...)

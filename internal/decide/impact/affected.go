@@ -45,7 +45,7 @@ func Affected(change *model.Change, cluster Cluster) []AffectedCRD {
 	heirs := cluster.rightsAfter(change).Candidates(change.Heirs, cluster.Config)
 	var everyWorkload []operator.Candidate
 	if len(change.Namespaces) > 0 {
-		everyWorkload = cluster.Rights.Candidates(cluster.Workloads, cluster.Config)
+		everyWorkload = cluster.writers()
 	}
 	atHome := cluster.groupsAtHome(change, going)
 	kindsByName, anyKind := kindsByName(change)

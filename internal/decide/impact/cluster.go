@@ -26,21 +26,46 @@ type Cluster struct {
 	// Recent are the operators that were seen in the last minutes, whether or not they still are any.
 	Recent Operated
 	Config *config.Config
+
+	// knownWriters are the Workloads that may write anything, where a Lineage has looked them up once for all verdicts.
+	knownWriters []operator.Candidate
 }
 
-// Nodes returns the CRDs, the Namespaces, the Services and the workloads.
-func (c Cluster) Nodes() []model.Node {
-	nodes := slices.Clone(c.Namespaces)
+// writers returns the workloads that may write anything. The caller must not change them.
+func (c Cluster) writers() []operator.Candidate {
+	if c.knownWriters != nil {
+		return c.knownWriters
+	}
+	return c.Rights.Writers(c.Workloads, c.Config)
+}
+
+// eachNode visits the CRDs, the Namespaces, the Services and the workloads.
+func (c Cluster) eachNode(visit func(model.Node)) {
+	for _, namespace := range c.Namespaces {
+		visit(namespace)
+	}
 	for _, crd := range c.CRDs {
-		nodes = append(nodes, crd.Node())
+		visit(crd.Node())
 	}
 	for _, service := range c.Services {
-		nodes = append(nodes, service.Node())
+		visit(service.Node())
 	}
-	for _, workload := range c.Workloads {
-		nodes = append(nodes, workload.Node())
+	for i := range c.Workloads {
+		// Workload.Node would copy each.
+		workload := &c.Workloads[i]
+		visit(model.Node{ObjectRef: workload.Ref(), Ties: workload.Ties, Workload: workload})
 	}
-	return nodes
+}
+
+// ReleasesIn returns those that the Services and workloads of a namespace name, and that are not left alone.
+func (c Cluster) ReleasesIn(namespace string) []model.Owner {
+	var releases []model.Owner
+	c.eachNode(func(node model.Node) {
+		if node.Namespace == namespace && !c.Config.For(node.Marks.Release()).Ignore {
+			releases = append(releases, node.Marks.Release())
+		}
+	})
+	return model.Distinct(releases)
 }
 
 // Without returns the cluster as it is once some objects have been deleted.
@@ -49,6 +74,7 @@ func (c Cluster) Without(gone sets.Set[model.ObjectRef]) Cluster {
 	c.Workloads = without(c.Workloads, gone)
 	c.RBAC = model.RBAC{Roles: without(c.RBAC.Roles, gone), Bindings: without(c.RBAC.Bindings, gone)}
 	c.Rights = operator.NewRights(c.RBAC)
+	c.knownWriters = nil
 	return c
 }
 
@@ -67,25 +93,38 @@ func (c Cluster) converters(crds []*model.CRD) []model.Service {
 	return slices.DeleteFunc(slices.Clone(c.Services), func(service model.Service) bool { return !named.Has(service.NamespacedName) })
 }
 
-func anySelects(services []model.Service, workload model.Workload) bool {
-	return slices.ContainsFunc(services, func(service model.Service) bool { return service.Selects(workload) })
+func anySelects(services []model.Service, workload *model.Workload) bool {
+	for i := range services {
+		if services[i].Namespace == workload.Namespace && services[i].Selects(*workload) {
+			return true
+		}
+	}
+	return false
 }
 
-// Staying returns the running workloads that a change leaves.
-func (c Cluster) Staying(change *model.Change) []model.Workload {
-	return slices.DeleteFunc(slices.Clone(c.Workloads), func(w model.Workload) bool { return !w.Running || change.Has(w.Ref()) })
+// staying returns those of the running workloads that a change leaves which are wanted.
+func (c Cluster) staying(change *model.Change, wanted func(*model.Workload) bool) []model.Workload {
+	var found []model.Workload
+	for i := range c.Workloads {
+		if workload := &c.Workloads[i]; workload.Running && wanted(workload) && !change.Has(workload.Ref()) {
+			found = append(found, *workload)
+		}
+	}
+	return found
 }
 
 // Twins returns the running workloads that a change leaves, and that run the program of one that goes.
 func (c Cluster) Twins(change *model.Change) []model.Workload {
-	return slices.DeleteFunc(c.Staying(change), func(staying model.Workload) bool {
-		return !slices.ContainsFunc(change.Workloads, func(going model.Workload) bool { return going.Program == staying.Program })
-	})
+	programs := sets.New[string]()
+	for _, going := range change.Workloads {
+		programs.Insert(going.Program)
+	}
+	return c.staying(change, func(workload *model.Workload) bool { return programs.Has(workload.Program) })
 }
 
 // Siblings returns the running workloads that a change leaves, and that have one of its Owners.
 func (c Cluster) Siblings(change *model.Change) []model.Workload {
-	return slices.DeleteFunc(c.Staying(change), func(staying model.Workload) bool { return !staying.Marks.NameAny(change.Owners) })
+	return c.staying(change, func(workload *model.Workload) bool { return workload.Marks.NameAny(change.Owners) })
 }
 
 // Replaces reports whether a user is the ServiceAccount of the controller of an owner, which may be deleting
@@ -99,7 +138,7 @@ func (c Cluster) Replaces(user string, owner model.Node) bool {
 	if owner.Marks.Main().Exists() {
 		shipped = model.Absent
 	}
-	return slices.ContainsFunc(c.Rights.Candidates(c.Workloads, c.Config), func(candidate operator.Candidate) bool {
+	return slices.ContainsFunc(c.writers(), func(candidate operator.Candidate) bool {
 		return candidate.Running && candidate.User() == user && candidate.Control(crd, shipped).Sure.Has(owner.Namespace, owner.Name)
 	})
 }

@@ -65,7 +65,7 @@ func (l *Lineage) operatorsOf(crd *model.CRD, candidates []operator.Candidate) [
 	converters := l.converters([]*model.CRD{crd})
 	var operators []model.Workload
 	for _, candidate := range candidates {
-		if candidate.Running && (candidate.Control(crd, shippedWith(candidate.Workload, crd)).Operates() || anySelects(converters, candidate.Workload)) {
+		if candidate.Running && (candidate.Control(crd, shippedWith(candidate.Workload, crd)).Operates() || anySelects(converters, &candidate.Workload)) {
 			operators = append(operators, candidate.Workload)
 		}
 	}

@@ -92,12 +92,12 @@ func (s *survivors) all() []operator.Candidate {
 		Roles:    slices.DeleteFunc(slices.Clone(rbac.Roles), func(role model.Role) bool { return goes(role.Node()) }),
 		Bindings: slices.DeleteFunc(slices.Clone(rbac.Bindings), func(binding model.Binding) bool { return goes(binding.Node()) }),
 	}))
-	staying := slices.DeleteFunc(s.cluster.Staying(s.change), func(workload model.Workload) bool {
+	s.candidates = slices.DeleteFunc(s.rights.Writers(s.cluster.Workloads, s.cluster.Config), func(writer operator.Candidate) bool {
+		ref := writer.Ref()
 		// An heir stands for what its workload becomes.
-		isHeir := slices.ContainsFunc(s.change.Heirs, func(heir model.Workload) bool { return heir.Ref() == workload.Ref() })
-		return isHeir || goes(workload.Node())
+		isHeir := slices.ContainsFunc(s.change.Heirs, func(heir model.Workload) bool { return heir.Ref() == ref })
+		return !writer.Running || s.change.Has(ref) || isHeir || goes(model.Node{ObjectRef: ref, Ties: writer.Ties})
 	})
-	s.candidates = s.rights.Candidates(staying, s.cluster.Config)
 	return s.candidates
 }
 

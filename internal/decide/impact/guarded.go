@@ -30,7 +30,7 @@ type Guarded struct {
 // Guarded works that out. What a release ships is only in its record, so every workload that may write
 // a custom resource counts.
 func (l *Lineage) Guarded() Guarded {
-	guarded := Guarded{Kinds: l.Kinds, FormerNamespaces: slices.Sorted(maps.Keys(l.formerHomes(l.Staying(&model.Change{}))))}
+	guarded := Guarded{Kinds: l.Kinds, FormerNamespaces: slices.Sorted(maps.Keys(l.formerHomes(&model.Change{})))}
 	operatorNamespaces := sets.New[string]()
 	for _, node := range l.traced {
 		reach := l.reach[node.ObjectRef]

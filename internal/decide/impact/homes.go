@@ -68,7 +68,7 @@ func (c Cluster) groupsAtHome(change *model.Change, going []operator.Candidate) 
 	for _, candidate := range going {
 		groups = groups.Union(c.groupsOf(candidate, change))
 	}
-	for namespace, left := range c.formerHomes(c.Staying(change)) {
+	for namespace, left := range c.formerHomes(change) {
 		if change.Namespaces.Has(namespace) {
 			groups = groups.Union(left)
 		}
@@ -76,20 +76,15 @@ func (c Cluster) groupsAtHome(change *model.Change, going []operator.Candidate) 
 	return groups
 }
 
-// formerHomes has, by namespace, the API groups whose operator seems to have been there, and that none of
-// some workloads looks after there. Flux deletes an operator's workload before its Namespace, and the CRDs last.
-func (c Cluster) formerHomes(staying []model.Workload) map[string]sets.Set[string] {
-	tended := map[string]sets.Set[string]{}
-	for _, candidate := range c.Rights.Candidates(staying, c.Config) {
-		for namespace, groups := range candidate.WrittenGroups() {
-			if tended[namespace] == nil {
-				tended[namespace] = sets.New[string]()
-			}
-			tended[namespace].Insert(groups...)
-		}
-	}
+// formerHomes has, by namespace, the API groups whose operator seems to have been there, and that no
+// workload looks after there once a change is made. Flux deletes an operator's workload before its Namespace, and the CRDs last.
+func (c Cluster) formerHomes(change *model.Change) map[string]sets.Set[string] {
+	var tended map[string]sets.Set[string]
 	homes := map[string]sets.Set[string]{}
 	add := func(namespace string, groups sets.Set[string]) {
+		if tended == nil && len(groups) > 0 {
+			tended = c.tendedGroups(change)
+		}
 		if untended := groups.Difference(tended[metav1.NamespaceAll]).Difference(tended[namespace]); len(untended) > 0 {
 			homes[namespace] = untended.Union(homes[namespace])
 		}
@@ -109,4 +104,22 @@ func (c Cluster) formerHomes(staying []model.Workload) map[string]sets.Set[strin
 		}
 	}
 	return homes
+}
+
+// tendedGroups has the API groups that the running workloads which a change leaves may write, by the namespace in which
+// they may, or "" for all.
+func (c Cluster) tendedGroups(change *model.Change) map[string]sets.Set[string] {
+	tended := map[string]sets.Set[string]{}
+	for _, candidate := range c.writers() {
+		if !candidate.Running || change.Has(candidate.Ref()) {
+			continue
+		}
+		for namespace, groups := range candidate.WrittenGroups() {
+			if tended[namespace] == nil {
+				tended[namespace] = sets.New[string]()
+			}
+			tended[namespace].Insert(groups...)
+		}
+	}
+	return tended
 }

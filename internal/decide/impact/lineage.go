@@ -63,19 +63,18 @@ type Lineage struct {
 
 // NewLineage finds the roots. Call Trace and Add in turn, until Trace asks for nothing more.
 func NewLineage(cluster Cluster) *Lineage {
+	cluster.knownWriters = cluster.Rights.Writers(cluster.Workloads, cluster.Config)
 	l := &Lineage{
 		Cluster:      cluster,
 		Kinds:        model.NewKinds(cluster.CRDs),
 		roots:        map[model.ObjectRef]Reach{},
-		known:        map[model.ObjectRef]model.Node{},
+		known:        make(map[model.ObjectRef]model.Node, len(cluster.CRDs)+len(cluster.Namespaces)+len(cluster.Services)+len(cluster.Workloads)),
 		applications: map[string][]model.Node{},
 		listed:       map[schema.GroupKind]model.Fact{},
 		added:        map[schema.GroupKind][]model.Node{},
 		deployers:    map[string]operator.Scope{},
 	}
-	for _, node := range cluster.Nodes() {
-		l.known[node.ObjectRef] = node
-	}
+	cluster.eachNode(func(node model.Node) { l.known[node.ObjectRef] = node })
 	covered := slices.DeleteFunc(slices.Clone(cluster.CRDs), func(crd *model.CRD) bool { return !cluster.Config.Covers(crd.Group) })
 	for _, crd := range covered {
 		l.addRoot(crd.Node(), Wide)
@@ -85,13 +84,18 @@ func NewLineage(cluster Cluster) *Lineage {
 		l.addRoot(service.Node(), Wide)
 	}
 	signed := cluster.signed()
-	for _, candidate := range cluster.Rights.Candidates(cluster.Workloads, cluster.Config) {
+	for _, candidate := range cluster.writers() {
 		scope := append(candidate.MayControl(covered), cluster.finalized(candidate, signed)...)
 		switch {
-		case anySelects(converters, candidate.Workload) || !scope.IsWithin(candidate.Namespace):
+		case !scope.IsWithin(candidate.Namespace):
 			l.addRoot(candidate.Node(), Wide)
 		case len(scope) > 0:
 			l.addRoot(candidate.Node(), Confined)
+		}
+	}
+	for i := range cluster.Workloads {
+		if anySelects(converters, &cluster.Workloads[i]) {
+			l.addRoot(cluster.Workloads[i].Node(), Wide)
 		}
 	}
 	return l

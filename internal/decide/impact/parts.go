@@ -29,13 +29,13 @@ func (c Cluster) Related(subject model.ObjectRef, endangered []*model.CRD) []*mo
 // takes. If it has none, they are looked for where its subject is.
 func (c Cluster) Operators(change *model.Change, subject model.ObjectRef, crds []*model.CRD) []model.Workload {
 	workloads := change.Workloads
+	converters := c.converters(crds)
 	if len(workloads) == 0 {
-		workloads = slices.DeleteFunc(slices.Clone(c.Workloads), func(w model.Workload) bool {
+		workloads = slices.DeleteFunc(c.mayBeOperators(converters), func(w model.Workload) bool {
 			return len(change.CRDs) == 0 && subject.GroupKind != model.CRDKind && subject != w.Ref() && subject != model.NamespaceRef(w.Namespace)
 		})
 	}
 	candidates := c.Rights.Candidates(workloads, c.Config)
-	converters := c.converters(crds)
 	var operators []model.Workload
 	for _, candidate := range candidates {
 		operates := func(crd *model.CRD) bool {
@@ -48,11 +48,26 @@ func (c Cluster) Operators(change *model.Change, subject model.ObjectRef, crds [
 			// Of plain manifests it is never known what they ship.
 			return !candidate.Marks.Main().Exists() && len(candidate.MayControl([]*model.CRD{crd})) > 0 && isUnclaimed(crd, candidates)
 		}
-		if anySelects(converters, candidate.Workload) || slices.ContainsFunc(crds, operates) {
+		if anySelects(converters, &candidate.Workload) || slices.ContainsFunc(crds, operates) {
 			operators = append(operators, candidate.Workload)
 		}
 	}
 	return operators
+}
+
+// mayBeOperators returns the workloads that may write anything, that were operators lately, or that some Services select.
+func (c Cluster) mayBeOperators(services []model.Service) []model.Workload {
+	writers := sets.New[model.ObjectRef]()
+	for _, writer := range c.writers() {
+		writers.Insert(writer.Ref())
+	}
+	var found []model.Workload
+	for i := range c.Workloads {
+		if ref := c.Workloads[i].Ref(); writers.Has(ref) || len(c.Recent[ref]) > 0 || anySelects(services, &c.Workloads[i]) {
+			found = append(found, c.Workloads[i])
+		}
+	}
+	return found
 }
 
 // Parts returns what operators need in order to look after the objects of some CRDs, with their own

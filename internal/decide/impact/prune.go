@@ -28,16 +28,12 @@ func (l *Lineage) Prune(installer model.Installer, node model.Node, change *mode
 
 // PruneHeirs returns the workloads that take over from those that a prune deletes.
 func (l *Lineage) PruneHeirs(installer model.Installer, change *model.Change) []model.Workload {
-	heirs := l.Twins(change)
-	for _, workload := range l.Staying(change) {
+	return append(l.Twins(change), l.staying(change, func(workload *model.Workload) bool {
 		_, listed := installer.Inventory[workload.Ref()]
 		// Flux applies first, and then prunes one by one. So only what is new is sure to stay.
 		isNew := !listed && workload.Marks.NameAny(installer.Owners)
-		if isNew || listed && installer.Sync == model.Announced {
-			heirs = append(heirs, workload)
-		}
-	}
-	return heirs
+		return isNew || listed && installer.Sync == model.Announced
+	})...)
 }
 
 // MayRecreate reports whether a sync may be deleting a workload only to create it again, or another in

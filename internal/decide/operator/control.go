@@ -23,9 +23,21 @@ type Candidate struct {
 func (r Rights) Candidates(workloads []model.Workload, cfg *config.Config) []Candidate {
 	candidates := make([]Candidate, len(workloads))
 	for i, workload := range workloads {
-		candidates[i] = Candidate{Workload: workload, grants: r.of(workload), corrections: cfg.For(workload.Marks.Release())}
+		candidates[i] = Candidate{Workload: workload, grants: r.of(&workload), corrections: cfg.For(workload.Marks.Release())}
 	}
 	return candidates
+}
+
+// Writers is Candidates without the workloads that could control nothing, which in a large cluster are nearly all.
+func (r Rights) Writers(workloads []model.Workload, cfg *config.Config) []Candidate {
+	var writers []Candidate
+	for i := range workloads {
+		granted, corrections := r.of(&workloads[i]), cfg.For(workloads[i].Marks.Release())
+		if len(granted) > 0 || len(corrections.Controls) > 0 {
+			writers = append(writers, Candidate{Workload: workloads[i], grants: granted, corrections: corrections})
+		}
+	}
+	return writers
 }
 
 // Control is what a workload has to do with the objects of one CRD.
@@ -72,7 +84,9 @@ func (c Candidate) MayControl(crds []*model.CRD) Scope {
 	}
 	var scope Scope
 	for _, crd := range crds {
-		scope = append(scope, c.Control(crd, model.Unobserved).Possible...)
+		if len(c.corrections.Controls) > 0 || c.grants.reach(crd.Group) {
+			scope = append(scope, c.Control(crd, model.Unobserved).Possible...)
+		}
 	}
 	return scope
 }

@@ -48,6 +48,18 @@ func (g grants) writable(crd *model.CRD, filter ruleFilter) Scope {
 	return scope
 }
 
+// reach reports whether any rule is about an API group, which for most workloads and most groups none is.
+func (g grants) reach(group string) bool {
+	for i := range g {
+		for j := range g[i].rules {
+			if allows(g[i].rules[j].APIGroups, group) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // writesStatus reports whether the grants may write the status of some resource of an API group.
 func (g grants) writesStatus(group string) bool {
 	isStatus := func(resource string) bool {

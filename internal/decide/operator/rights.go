@@ -21,13 +21,11 @@ import (
 
 // Rights says who may write what.
 type Rights struct {
-	grants map[subject]grants
-}
-
-// subject is a user or a group. A ServiceAccount is the user that it authenticates as.
-type subject struct {
-	isGroup bool
-	name    string
+	// byAccount has the grants by a ServiceAccount's namespace and name. The name is empty for the group of a
+	// namespace's accounts, and the namespace too for the groups that have every account.
+	byAccount map[types.NamespacedName]grants
+	// byUser has those of the users that are no ServiceAccount.
+	byUser map[string]grants
 }
 
 // userRoles are the ClusterRoles into which operators aggregate rights for their users. Every CI runner
@@ -47,40 +45,54 @@ func WriteRules(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 
 // NewRights joins bindings to their roles, whose rules must have come from WriteRules.
 func NewRights(rbac model.RBAC) Rights {
-	rulesOf := map[types.NamespacedName][]rbacv1.PolicyRule{}
+	rulesOf := make(map[types.NamespacedName][]rbacv1.PolicyRule, len(rbac.Roles))
 	for _, role := range rbac.Roles {
 		if len(role.Rules) > 0 && !slices.Contains(userRoles, role.NamespacedName) {
 			rulesOf[role.NamespacedName] = role.Rules
 		}
 	}
-	rights := Rights{grants: map[subject]grants{}}
+	rights := Rights{byAccount: make(map[types.NamespacedName]grants, len(rulesOf)), byUser: map[string]grants{}}
 	for _, binding := range rbac.Bindings {
 		role := binding.Role()
 		if rulesOf[role] == nil {
 			continue
 		}
 		for _, bound := range binding.Subjects {
-			s := newSubject(bound, binding.Namespace)
-			rights.grants[s] = append(rights.grants[s], grant{namespace: binding.Namespace, rules: rulesOf[role]})
+			granted := grant{namespace: binding.Namespace, rules: rulesOf[role]}
+			if account, isAccount := accountOf(bound, binding.Namespace); isAccount {
+				rights.byAccount[account] = append(rights.byAccount[account], granted)
+			} else if bound.Kind == rbacv1.UserKind {
+				rights.byUser[bound.Name] = append(rights.byUser[bound.Name], granted)
+			}
 		}
 	}
 	return rights
 }
 
-func newSubject(bound rbacv1.Subject, bindingNamespace string) subject {
-	if bound.Kind == rbacv1.ServiceAccountKind {
-		return subject{name: serviceaccount.MakeUsername(cmp.Or(bound.Namespace, bindingNamespace), bound.Name)}
+// accountOf says which ServiceAccounts a binding's subject stands for, if any. An empty namespace or name means all.
+func accountOf(bound rbacv1.Subject, bindingNamespace string) (account types.NamespacedName, isAccount bool) {
+	switch {
+	case bound.Kind == rbacv1.ServiceAccountKind:
+		account = types.NamespacedName{Namespace: cmp.Or(bound.Namespace, bindingNamespace), Name: bound.Name}
+		return account, account.Namespace != "" && account.Name != ""
+	case bound.Kind != rbacv1.GroupKind:
+		namespace, name, err := serviceaccount.SplitUsername(bound.Name)
+		return types.NamespacedName{Namespace: namespace, Name: name}, err == nil
+	case bound.Name == serviceaccount.AllServiceAccountsGroup || bound.Name == user.AllAuthenticated:
+		return types.NamespacedName{}, true
 	}
-	return subject{isGroup: bound.Kind == rbacv1.GroupKind, name: bound.Name}
+	namespace, isAccount := strings.CutPrefix(bound.Name, serviceaccount.ServiceAccountGroupPrefix)
+	return types.NamespacedName{Namespace: namespace}, isAccount && namespace != ""
 }
 
 // of returns what a workload may write, by its ServiceAccount or through that account's groups.
-func (r Rights) of(workload model.Workload) grants {
-	all := slices.Clone(r.grants[subject{name: serviceaccount.MakeUsername(workload.Namespace, workload.ServiceAccount)}])
-	for _, group := range append(serviceaccount.MakeGroupNames(workload.Namespace), user.AllAuthenticated) {
-		all = append(all, r.grants[subject{isGroup: true, name: group}]...)
+func (r Rights) of(workload *model.Workload) grants {
+	own := r.byAccount[types.NamespacedName{Namespace: workload.Namespace, Name: workload.ServiceAccount}]
+	inNamespace, everywhere := r.byAccount[types.NamespacedName{Namespace: workload.Namespace}], r.byAccount[types.NamespacedName{}]
+	if len(inNamespace) == 0 && len(everywhere) == 0 {
+		return own
 	}
-	return all
+	return slices.Concat(own, inNamespace, everywhere)
 }
 
 // Namespaces returns those in which a workload could control a CRD's objects, which spares a list of
@@ -90,10 +102,9 @@ func (r Rights) Namespaces(crd *model.CRD, cfg *config.Config) []string {
 		return []string{metav1.NamespaceAll}
 	}
 	namespaces := sets.New[string]()
-	for s, granted := range r.grants {
-		namespace, isAccount := s.namespace()
-		if isAccount && (len(granted.writable(crd, anyRule)) > 0 || granted.writesCRD(crd)) {
-			namespaces.Insert(namespace)
+	for account, granted := range r.byAccount {
+		if len(granted.writable(crd, anyRule)) > 0 || granted.writesCRD(crd) {
+			namespaces.Insert(account.Namespace)
 		}
 	}
 	if namespaces.Has(metav1.NamespaceAll) {
@@ -106,10 +117,17 @@ func (r Rights) Namespaces(crd *model.CRD, cfg *config.Config) []string {
 // platform runs its own controllers under such names, outside the cluster.
 func (r Rights) OutsideController(crd *model.CRD) (name string, found bool) {
 	var outside []string
-	for s, granted := range r.grants {
-		namespace, isAccount := s.namespace()
-		if !s.isGroup && (!isAccount || namespace == metav1.NamespaceSystem) && len(granted.writable(crd, namingGroup)) > 0 && granted.writesStatus(crd.Group) {
-			outside = append(outside, s.name)
+	note := func(name string, granted grants) {
+		if len(granted.writable(crd, namingGroup)) > 0 && granted.writesStatus(crd.Group) {
+			outside = append(outside, name)
+		}
+	}
+	for name, granted := range r.byUser {
+		note(name, granted)
+	}
+	for account, granted := range r.byAccount {
+		if account.Namespace == metav1.NamespaceSystem && account.Name != "" {
+			note(serviceaccount.MakeUsername(account.Namespace, account.Name), granted)
 		}
 	}
 	if len(outside) == 0 {
@@ -122,8 +140,8 @@ func (r Rights) OutsideController(crd *model.CRD) (name string, found bool) {
 func (r Rights) Deployers(namespace string) Scope {
 	deployments := &model.CRD{Group: "apps", Plural: "deployments", Namespaced: true}
 	var scope Scope
-	for s, granted := range r.grants {
-		if in, isAccount := s.namespace(); isAccount && in == namespace {
+	for account, granted := range r.byAccount {
+		if account.Namespace == namespace {
 			scope = append(scope, granted.writable(deployments, anyRule)...)
 		}
 	}
@@ -133,11 +151,14 @@ func (r Rights) Deployers(namespace string) Scope {
 // Grantors returns the bindings that name a workload's ServiceAccount, their roles, and the roles that
 // those aggregate.
 func Grantors(workload model.Workload, rbac model.RBAC) []model.Node {
-	account := subject{name: serviceaccount.MakeUsername(workload.Namespace, workload.ServiceAccount)}
+	isOwn := func(bound rbacv1.Subject, bindingNamespace string) bool {
+		account, isAccount := accountOf(bound, bindingNamespace)
+		return isAccount && account == types.NamespacedName{Namespace: workload.Namespace, Name: workload.ServiceAccount}
+	}
 	var nodes []model.Node
 	bound := sets.New[types.NamespacedName]()
 	for _, binding := range rbac.Bindings {
-		if slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool { return newSubject(s, binding.Namespace) == account }) {
+		if slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool { return isOwn(s, binding.Namespace) }) {
 			nodes = append(nodes, binding.Node())
 			bound.Insert(binding.Role())
 		}
@@ -161,16 +182,4 @@ func anyMatches(selectors []metav1.LabelSelector, set labels.Set) bool {
 		parsed, err := metav1.LabelSelectorAsSelector(&selector)
 		return err == nil && parsed.Matches(set)
 	})
-}
-
-// namespace says where the workloads that act as the subject are, if any do. "" means anywhere.
-func (s subject) namespace() (namespace string, isAccount bool) {
-	if !s.isGroup {
-		namespace, _, err := serviceaccount.SplitUsername(s.name)
-		return namespace, err == nil
-	}
-	if s.name == serviceaccount.AllServiceAccountsGroup || s.name == user.AllAuthenticated {
-		return metav1.NamespaceAll, true
-	}
-	return strings.CutPrefix(s.name, serviceaccount.ServiceAccountGroupPrefix)
 }
