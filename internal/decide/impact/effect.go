@@ -42,8 +42,7 @@ func (a AffectedCRD) Evaluate(object model.Object) Effect {
 	byName := a.someByName && a.change.DeletesByName(ref, object.Marks)
 	effect.ByName = byName && !a.CRD.BuiltIn
 	effect.InNamespace = (a.losesConversion || a.belongs) && a.change.Namespaces.Has(object.Namespace)
-	droppedEarlier := slices.ContainsFunc(a.change.EarlierDrops, func(drop model.Drop) bool { return drop.Deletes(ref, object.Marks) })
-	effect.Own = byName && !effect.Foreign || droppedEarlier || a.config.IsBookkeeping(a.CRD.Name, object.Name)
+	effect.Own = byName && !effect.Foreign || a.isOwnAnyway(ref, object.Marks)
 
 	if goesFirst := byName && a.change.First.Has(ref) || a.isCleanedUp(object); !goesFirst {
 		effect.Harm = a.stranding(effect)
@@ -52,6 +51,12 @@ func (a AffectedCRD) Evaluate(object model.Object) Effect {
 		effect.Harm |= model.Erased
 	}
 	return effect
+}
+
+// isOwnAnyway reports whether an object is the remover's own although this step of the removal does not delete it by name.
+func (a AffectedCRD) isOwnAnyway(ref model.ObjectRef, marks model.Marks) bool {
+	return a.config.IsBookkeeping(a.CRD.Name, ref.Name) ||
+		slices.ContainsFunc(a.change.EarlierDrops, func(drop model.Drop) bool { return drop.Deletes(ref, marks) })
 }
 
 // stranding is the harm to an object that is still there when its operator has gone.
