@@ -17,21 +17,12 @@ import (
 
 var guardCalls = regexp.MustCompile(`(?m)^apiserver_admission_webhook_request_total\{.*crd-lifeguard.io.*$`)
 
-func awaitNoHolds(t *testing.T, c *harness.Cluster) {
-	t.Helper()
-	harness.Eventually(t, "every hold to end", func() error {
-		data := c.Kubectl("get", "configmap/crd-lifeguard-holds", "-n", "crd-lifeguard", "-o", "jsonpath={.data}").OK().Stdout
-		return harness.Unless(data == "", "there is %s", data)
-	})
-}
-
 func TestStoryLifeguardSeesNoMoreThanItMust(t *testing.T) {
 	c := alone(t)
 	lifeguard := c.InstallLifeguard(quickValues)
 	p := guardedPolicyController(c)
-	p.Helm("uninstall").Fails("signed")
-	p.Helm("upgrade").OK()
-	awaitNoHolds(t, c)
+	// The hold from this refusal stays for the whole test, and binds only that user.
+	p.Helm("uninstall", "--kube-as-user=colleague", "--kube-as-group=system:masters").Fails("signed")
 
 	calls := func() []string {
 		// Every uninstall's record is looked at, by a webhook that fails open. The probe sees only dry runs.

@@ -9,7 +9,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
 
-func TestStoryHelm39NeitherPurgesNorRunsHooksAfterARefusal(t *testing.T) {
+func TestStoryARefusedHelm39KeepsItsObjectsAndItsCurrentRecord(t *testing.T) {
 	// Its discovery takes a request for each API group, of which the shared cluster has hundreds.
 	c := alone(t)
 	c.InstallLifeguard(quickValues)
@@ -17,14 +17,14 @@ func TestStoryHelm39NeitherPurgesNorRunsHooksAfterARefusal(t *testing.T) {
 	s, release := guardedWidgets(c, "helm39", annotated(configMap("post-delete-ran"), "helm.sh/hook: post-delete"))
 	release.Helm("upgrade").OK()
 	census := release.Census()
-	history := release.Helm("history").OK().Stdout
-	for _, flags := range [][]string{nil, {"--no-hooks"}, {"--keep-history"}, {"--wait", "--timeout=3s"}} {
+	for _, flags := range [][]string{nil, {"--no-hooks"}, {"--wait", "--timeout=3s"}} {
 		release.Helm("uninstall", flags...).Fails("would be erased")
 		census.Intact()
-		wantEqual(t, history, release.Helm("history").OK().Stdout)
 		c.Kubectl("get", "configmap/post-delete-ran", "-n", s.name).Fails("NotFound")
 	}
-	release.Helm("upgrade", "--history-max=2").OK()
+	// Helm before 3.10 goes on to purge its history, which the manual states.
+	c.Kubectl("get", "secret/sh.helm.release.v1."+s.name+".v1", "-n", s.name).Fails("NotFound")
+	release.Helm("upgrade").OK()
 	release.Override("erase")
 	release.Helm("uninstall").OK()
 	release.Helm("status").Fails("not found")

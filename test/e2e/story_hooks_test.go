@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
@@ -17,7 +18,7 @@ func TestStoryAHookWithAGeneratedNameDoesNotRun(t *testing.T) {
 		s, release := guardedWidgets(c.Using(harness.Helm3), "generated", fmt.Sprintf(
 			"apiVersion: %s\nkind: %s\nmetadata: {generateName: %s, annotations: {helm.sh/hook: pre-delete, helm.sh/hook-delete-policy: hook-failed}}\n", apiVersion, kind, prefix))
 		census := release.Census()
-		release.Helm("uninstall").Fails("would be erased", "holds its objects")
+		release.Helm("uninstall").Fails("would be erased", "refuses your deletions of its objects, and its delete hooks")
 		c.Kubectl("get", kind, "-n", s.name).OK().Omits(prefix)
 		census.Intact()
 	}
@@ -27,7 +28,8 @@ func TestStoryTheRefusalNamesAHookThatHelmDeletedBeforeItAsked(t *testing.T) {
 	withEachHelm(t, func(t *testing.T, c *harness.Cluster, _ *harness.Lifeguard) {
 		s, release := guardedWidgets(c, "replaced", annotated(configMap("shared"), `helm.sh/hook: "pre-install,pre-delete"`))
 		refusal := release.Helm("uninstall").Fails("Helm deleted the hook ConfigMap/shared")
-		c.WithInput(c.Helm(printed(t, refusal, "helm get hooks")...).OK().Stdout).Kubectl("create", "-n", s.name, "-f", "-").OK()
+		hook := c.Helm(printed(t, refusal, "helm get hooks")...).OK().Stdout
+		c.WithInput(strings.Replace(hook, `helm.sh/hook: "pre-install,pre-delete"`, "", 1)).Kubectl("create", "-n", s.name, "-f", "-").OK()
 	})
 }
 

@@ -95,14 +95,12 @@ func TestStoryDeletionsThatControllersRetry(t *testing.T) {
 	c.Plugin("status").OK(erasure, "kubectl lifeguard backup crd/widgets.collected.example", uninstall)
 	c.Plugin("doctor").Fails(erasure, uninstall)
 
-	t.Log("Flux retries during an outage, after an ordinary hold would have ended")
-	time.Sleep(2 * time.Second)
+	t.Log("Flux retries during an outage")
 	lifeguard.Stop()
 	release.Helm("uninstall").Fails()
 	census.Intact()
 	lifeguard.Restart()
 	c.Kubectl("patch", helmRelease, "-n", s.name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).OK()
-	awaitNoHolds(t, c)
 
 	t.Log("The hook names what it lets through")
 	uninstalled := make(chan harness.Result, 1)

@@ -67,8 +67,9 @@ func TestARefusalDoesNotGetInTheWayOfOtherWork(t *testing.T) {
 			sets, err := c.Clients.AppsV1().ReplicaSets(p.Namespace).List(t.Context(), listAll)
 			return harness.Unless(err == nil && len(sets.Items) == 1, "%v, %d ReplicaSets", err, len(sets.Items))
 		})
-		c.Kubectl("delete", "-n", p.Namespace, "secret/webhook-certs").OK()
-		harness.Eventually(t, "the hold to go quiet", func() error { return c.Kubectl("delete", "validatingwebhookconfiguration/"+p.Group).Err() })
+		byHand := []string{"delete", "-n", p.Namespace, "secret/webhook-certs", "validatingwebhookconfiguration/" + p.Group}
+		c.Kubectl(byHand...).Fails("refused your uninstall of release", "add --now to kubectl delete").Omits("deleted")
+		c.Kubectl(append(byHand, "--now")...).OK()
 
 		namesake := chart(c, unique("namesake"), p.Name, configMap("settings"))
 		namesake.Helm("install").OK()

@@ -46,6 +46,8 @@ func Run(t *testing.T, test func(c *Cluster)) {
 	t.Helper()
 	captureLog(t)
 	synctest.Test(t, func(t *testing.T) {
+		// A killed replica's goroutines live on here until their deadlines, and synctest fails if any is left.
+		t.Cleanup(func() { time.Sleep(time.Hour) })
 		api := memcluster.New(t)
 		api.Load(manifest.Namespace(acme.Name))
 		clients, err := kube.Connect(api.Config(harness.Admin))

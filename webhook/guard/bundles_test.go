@@ -3,14 +3,16 @@ package guard_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/acme"
+	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 	"github.com/crd-lifeguard/crd-lifeguard/test/manifest"
 	"github.com/crd-lifeguard/crd-lifeguard/test/memtest"
 )
 
 // partIsHeld is in the refusal of a delete that a hold on an operator's parts covers.
-const partIsHeld = "holds the parts of its operator"
+const partIsHeld = "so it also refuses your deletions of what its operator needs"
 
 // reordered is the operator's bundle with some of its objects first.
 func reordered(first ...string) string {
@@ -89,5 +91,21 @@ func TestAHoldOnPartsGivesWayToHelm(t *testing.T) {
 		census := release.Census()
 		release.Uninstall().OK()
 		census.Gone()
+	})
+}
+
+func TestAHoldOnPartsLastsAsLongAsItsCause(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		c.Apply(acme.Bundle.String(), acme.Dependent)
+		deletePart := func() harness.Result {
+			return c.Kubectl("delete", "secret/credentials", "-n", acme.Name, "--dry-run=server")
+		}
+		c.Kubectl("delete", "crd", acme.Widgets).Fails("would be erased")
+		time.Sleep(5 * time.Minute)
+		deletePart().Fails("refused your deletion of CRD widgets.acme.example", partIsHeld, "kubectl lifeguard check crd/widgets.acme.example")
+
+		c.DeleteWidget("default", "w")
+		time.Sleep(10 * time.Second)
+		deletePart().OK()
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/removal"
 	"github.com/crd-lifeguard/crd-lifeguard/test/acme"
 	"github.com/crd-lifeguard/crd-lifeguard/test/manifest"
 	"github.com/crd-lifeguard/crd-lifeguard/test/memtest"
@@ -46,18 +47,46 @@ func TestAHoldThatCannotBeStoredStillRefusesWhole(t *testing.T) {
 	})
 }
 
+func TestOnlyAnUninstallWithTermsNeedsItsPassStored(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		c.Lifeguard.Inject(memtest.On(http.MethodPut, "/crd-lifeguard-holds", memtest.Status(http.StatusInternalServerError)))
+		harmless := c.Install([]string{acme.CRD, acme.Controller})
+		census := harmless.Census()
+		harmless.Uninstall().OK()
+		census.Gone()
+
+		overridden := c.Install([]string{acme.CRD, acme.Controller}, plainWidget)
+		census = c.CensusOf(acme.CRD, acme.Controller, plainWidget)
+		overridden.Override("true")
+		overridden.Uninstall().Fails("crd-lifeguard refused to uninstall")
+		census.Intact()
+	})
+}
+
+func TestAVerdictListsOnlyTheDependents(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		release := installGuarded(c)
+		for _, resource := range []string{"customresourcedefinitions", "deployments", "statefulsets", "daemonsets", "clusterroles", "clusterrolebindings", "rolebindings"} {
+			c.Lifeguard.Inject(memtest.On(http.MethodGet, "/"+resource, memtest.Before(func() { c.Errorf("%s were listed", resource) })))
+		}
+		release.Uninstall().Fails("would be erased and undeletable: acme/w")
+		c.DeleteWidget(acme.Name, "w")
+		release.Uninstall().OK()
+	})
+}
+
 func TestOneNamespaceCannotUseUpTheHolds(t *testing.T) {
 	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
 		crowded := installGuarded(c)
 		c.Apply(manifest.Namespace("other"))
 		other := c.Release("other", "other").Install(manifest.WidgetCRD("other.example"), manifest.EmptyWebhookConfiguration("other"))
 		c.Apply(manifest.Widget("other.example", "other", "w", ""))
-		for user := range 40 {
-			c.As(fmt.Sprintf("user-%d", user)).Kubectl("label", crowded.Record(), "-n", acme.Name, "status=uninstalling").Fails("refused to uninstall")
+		for user := range removal.MaxHoldsPerNamespace {
+			c.As(fmt.Sprintf("user-%d", user)).Kubectl("label", crowded.Record(), "-n", acme.Name, "status=uninstalling").
+				Fails("refused to uninstall").Omits("not fully in force")
 		}
-		for _, user := range []string{"user-0", "user-39"} {
-			c.As(user).Kubectl("delete", "deployment/operator", "-n", acme.Name).Fails("crd-lifeguard")
-		}
+		c.As("one-too-many").Kubectl("label", crowded.Record(), "-n", acme.Name, "status=uninstalling").Fails("refused to uninstall", "not fully in force")
+		c.As("user-0").Kubectl("delete", "deployment/operator", "-n", acme.Name).Fails("refused your uninstall")
 
 		census := other.Census()
 		other.Uninstall().Fails("would be erased").Omits("not fully in force")

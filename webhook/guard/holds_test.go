@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/test/acme"
 	"github.com/crd-lifeguard/crd-lifeguard/test/manifest"
 	"github.com/crd-lifeguard/crd-lifeguard/test/memtest"
@@ -46,9 +47,33 @@ func TestAHoldOutlastsAStalledHelmAndBindsOnlyItsUser(t *testing.T) {
 		release.Attempt(memtest.Attempt{BeforeDeletes: func() {
 			c.Kubectl(byHand...).Fails("kubectl lifeguard check acme")
 			c.As("colleague").Kubectl(byHand...).OK()
-			time.Sleep(35 * time.Second)
+			time.Sleep(9 * time.Minute)
 		}}).Fails("would be erased")
 		census.Intact()
+	})
+}
+
+func TestAHoldEndsAfterTenMinutesAndNowGetsPastIt(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		installGuarded(c).Uninstall().Fails("would be erased")
+		for _, object := range []string{"configmap/settings", "validatingwebhookconfiguration/acme"} {
+			remove := []string{"delete", object, "-n", acme.Name, "--dry-run=server"}
+			c.Kubectl(remove...).Fails("refused your uninstall of release acme/acme", "for 10 minutes", "add --now to kubectl delete", names.OffSwitch)
+			c.Kubectl(append(remove, "--now")...).OK()
+		}
+		time.Sleep(10*time.Minute + 10*time.Second)
+		c.Kubectl("delete", "configmap/settings", "validatingwebhookconfiguration/acme", "-n", acme.Name).OK()
+	})
+}
+
+func TestTheDeletesThatARefusalAdvisesWorkUnderItsHold(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		release := c.Install([]string{shippedCRD, acme.Controller, manifest.ConfigMap("parent"), acme.Widget("own", acme.Finalized)})
+		c.Apply(acme.Widget("child", c.ChildOf(acme.Name, "configmap/parent")+acme.Finalized))
+		refusal := release.Uninstall().Fails()
+		c.Follow(refusal, "kubectl delete widgets").OK()
+		c.Follow(refusal, "kubectl delete configmap").OK()
+		c.WantGone(acme.Name, "configmap/parent")
 	})
 }
 

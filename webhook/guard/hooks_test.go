@@ -129,10 +129,10 @@ func TestTheRefusalNamesAHookThatHelmDeletedBeforeItAsked(t *testing.T) {
 		hook := manifest.WithMetadata(manifest.ConfigMap("shared"), `namespace: acme, annotations: {helm.sh/hook: "pre-install,pre-delete"}`)
 		release := installGuarded(c, hook)
 		c.Apply(hook)
-		release.Uninstall().Fails("Helm deleted the hook ConfigMap/shared", "helm get hooks acme -n acme")
+		release.Uninstall().Fails("Helm deleted the hook ConfigMap/shared", "without its annotation helm.sh/hook", "helm get hooks acme -n acme")
 		c.WantGone(acme.Name, "configmap/shared")
 		// The hold must not stand in the way of that advice.
-		c.Apply(hook)
+		c.Apply(manifest.WithMetadata(manifest.ConfigMap("shared"), "namespace: acme"))
 	})
 }
 
