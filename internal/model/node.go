@@ -33,11 +33,10 @@ func (n Node) Override() Override {
 	return Override{Value: n.AllowDelete, Holder: n.ObjectRef, UID: n.UID}
 }
 
-// StandsAs reports whether a later read of the node leaves standing all that a verdict may have taken from it.
+// StandsAs reports whether a later read of the node shows it to be still there, and still running.
 func (n Node) StandsAs(later Node) bool {
 	hasStopped := n.Workload != nil && n.Workload.Running && !later.Workload.Running
-	hasLostOverride := AcceptedBy(n.AllowDelete).Without(AcceptedBy(later.AllowDelete)) != 0
-	return later.UID == n.UID && (n.Deleting || !later.Deleting) && !hasStopped && !hasLostOverride
+	return later.UID == n.UID && (n.Deleting || !later.Deleting) && !hasStopped
 }
 
 // Object is what decisions need of a custom resource. All of it comes from the metadata.

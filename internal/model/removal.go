@@ -38,6 +38,15 @@ type Removal struct {
 	Unprotectable []text.Advice
 }
 
+// SetWatchedOverride gives the override a value. One on an object that stays accepts no erasure, since the annotation
+// would stay too.
+func (r *Removal) SetWatchedOverride(value string) {
+	if AcceptedBy(value) != 0 && !r.Has(r.Override.Holder) {
+		value = OverrideStrand
+	}
+	r.Override.Value = value
+}
+
 // Target is an argument of the plugin's commands. It may be empty.
 type Target struct{ Argument, Namespace string }
 
@@ -55,6 +64,8 @@ type Override struct {
 	// Holder is that object. It has no name if only the CRDs can take an override.
 	Holder ObjectRef
 	UID    types.UID
+	// Watched means that the Value comes from the cluster's shape, and not from the request.
+	Watched bool
 	// OnCRDs means that advice puts it on a CRD that goes, which accepts less than on the Holder.
 	OnCRDs bool
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // confirmGrounds reads by name what an allowed removal rests on, since the watches may lag: a workload that takes over,
-// an owner that stays, an override. It refuses the removal if one is no longer as they had it.
+// or an owner that stays. It refuses the removal if one is no longer as they had it.
 func (j *Judge) confirmGrounds(ctx context.Context, v *verdict.Verdict, in impact.Cluster) {
 	grounds := groundsOf(v, in)
 	if len(grounds) == 0 {
@@ -47,17 +47,5 @@ func groundsOf(v *verdict.Verdict, in impact.Cluster) []model.Node {
 			}
 		}
 	}
-	for _, finding := range v.Findings {
-		if node := finding.CRD.Node(); model.AcceptedBy(finding.AllowDelete) != 0 && v.Subject.GroupKind != model.CRDKind {
-			grounds[node.ObjectRef] = node
-		}
-	}
 	return slices.Collect(maps.Values(grounds))
-}
-
-// restOnOverride makes a ground of an override that was found in the shape, and not in the request.
-func restOnOverride(r *model.Removal) {
-	if override := r.Override; model.AcceptedBy(override.Value) != 0 {
-		r.Grounds = append(r.Grounds, model.Node{ObjectRef: override.Holder, Ties: model.Ties{UID: override.UID, AllowDelete: override.Value}})
-	}
 }

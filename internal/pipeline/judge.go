@@ -122,7 +122,11 @@ func (j *Judge) judge(ctx context.Context, r model.Removal, in impact.Cluster) *
 			affected[i].AllowDelete = ""
 		}
 	}
-	v := j.searchUntilSettled(ctx, r, affected)
+	v := j.searchAll(ctx, r, affected)
+	if j.refreshOverrides(ctx, v, &r, affected, in) {
+		v = j.searchAll(ctx, r, affected)
+	}
+	v = j.awaitDeletions(ctx, v, r, affected)
 	v.DropUnaffected()
 	j.nameAlong(ctx, v)
 	if j.watched && !v.Harmful() && !r.Advisory {
@@ -144,7 +148,9 @@ func overrideAmong(nodes []model.Node) model.Override {
 		return model.Override{}
 	}
 	i := slices.IndexFunc(nodes, func(node model.Node) bool { return node.AllowDelete != "" })
-	return nodes[max(i, 0)].Override()
+	override := nodes[max(i, 0)].Override()
+	override.Watched = true
+	return override
 }
 
 func nodesOf(workloads []model.Workload) []model.Node {

@@ -116,7 +116,6 @@ func (j *Judge) prune(ctx context.Context, removal model.Removal, installer mode
 	removal.Target = removal.Workloads[0].Ref().Target()
 	removal.Heirs = lineage.PruneHeirs(installer, &removal.Change)
 	removal.Advisory = lineage.MayRecreate(installer, part)
-	restOnOverride(&removal)
 	if part.IsWorkload() {
 		return j.judge(ctx, removal, lineage.Cluster)
 	}

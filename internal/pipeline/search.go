@@ -14,9 +14,8 @@ import (
 // kindsAtOnce is high because an operator can have a hundred CRDs, and a small first page settles most of them.
 const kindsAtOnce = 32
 
-// searchUntilSettled searches, and does so again for as long as it may wait for objects that are being deleted.
-func (j *Judge) searchUntilSettled(ctx context.Context, r model.Removal, affected []impact.AffectedCRD) *verdict.Verdict {
-	v := j.searchAll(ctx, r, affected)
+// awaitDeletions searches again for as long as a verdict may wait for objects that are being deleted.
+func (j *Judge) awaitDeletions(ctx context.Context, v *verdict.Verdict, r model.Removal, affected []impact.AffectedCRD) *verdict.Verdict {
 	for j.AwaitsDeletions && v.Refused() && v.OnlyDeleting() && kube.Pause(ctx, lookAgain) {
 		next := j.searchAll(ctx, r, affected)
 		if ctx.Err() != nil {

@@ -26,7 +26,7 @@ func (j *Judge) Upgrade(ctx context.Context, upgrade helm.Upgrade) *verdict.Verd
 	regranted := nodesOf(removal.Regranted)
 	removal.Subject = helm.Subject(slices.Concat(dropped, regranted))
 	removal.Override = upgradeOverride(dropped, regranted)
-	restOnOverride(&removal)
+	removal.SetWatchedOverride(removal.Override.Value)
 	if !removal.DeletesAnyCRDByName() {
 		removal.KeepCRDs = ""
 	}
@@ -36,8 +36,7 @@ func (j *Judge) Upgrade(ctx context.Context, upgrade helm.Upgrade) *verdict.Verd
 	return j.judge(ctx, removal, lineage.Cluster)
 }
 
-// upgradeOverride looks on what the upgrade drops, workloads first, or else on a workload that loses
-// rights. That one stays, and its annotation with it, so it accepts no erasure.
+// upgradeOverride looks on what the upgrade drops, workloads first, or else on a workload that loses rights.
 func upgradeOverride(dropped, regranted []model.Node) model.Override {
 	var workloads, others []model.Node
 	for _, node := range dropped {
@@ -51,9 +50,6 @@ func upgradeOverride(dropped, regranted []model.Node) model.Override {
 	override := overrideAmong(slices.Concat(workloads, others))
 	if override.Holder.Name == "" {
 		override = overrideAmong(regranted)
-		if model.AcceptedBy(override.Value) != 0 {
-			override.Value = model.OverrideStrand
-		}
 	}
 	// A CRD that the upgrade drops by name takes its own.
 	override.OnCRDs = !slices.ContainsFunc(others, func(node model.Node) bool { return node.GroupKind != model.ServiceKind })

@@ -152,7 +152,7 @@ func TestThePolicyRefusesWhatAHoldDoes(t *testing.T) {
 func TestTheLargestHoldsCompile(t *testing.T) {
 	for _, name := range []string{"a", strings.Repeat("a", 250), strings.Repeat("\U0001F600", 60)} {
 		var largest removal.Hold
-		for count := 64; !largest.ByMarks; count += count / 4 {
+		for count := 16; !largest.ByMarks; count += count / 4 {
 			request := removal.Request{Operation: removal.Uninstall, User: "admin", Write: removal.Write{Release: model.Release("s", "r")}}
 			for i := range count {
 				ref := model.ObjectRef{GroupKind: model.SecretKind, Namespace: "s", Name: name + string(rune('a'+i%26)) + strings.Repeat("b", i/26%26) + strings.Repeat("c", i/676)}

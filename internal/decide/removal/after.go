@@ -67,7 +67,11 @@ func permission(r Request, s Standing, j Judgement) Change {
 			change.remaining = manifestKeys(r.Objects, j.Kinds)
 		}
 	default:
-		change.freeAlong(j.Verdict)
+		change.freed.Insert(objectKey(r.Object.ObjectRef))
+		if !r.AsPart {
+			// The verdict on a part has the whole prune in it, of which the rest may be refused.
+			change.freeAlong(j.Verdict)
+		}
 	}
 	if _, relies := s.Earlier(r); r.Operation != Delete || !relies {
 		change.Pass = newPass(r, s, j.Verdict)
@@ -106,6 +110,10 @@ func newPass(r Request, s Standing, v *verdict.Verdict) *Pass {
 		return nil
 	case r.Operation == Uninstall:
 		pass.Attempt, pass.InHook = r.Attempt, r.StartsHook
+		if s.Joins {
+			// Nobody has accepted the erasure of what came between the attempts.
+			pass.Kept = union(pass.Kept, endangeredUIDs(v))
+		}
 		pass.Owners = model.Distinct(append(pass.Owners, r.Release))
 		if len(v.Findings) > 0 || s.Continues {
 			return pass
@@ -140,4 +148,15 @@ func laterUIDs(r Request, v *verdict.Verdict) []types.UID {
 		}
 	}
 	return sorted(uids)
+}
+
+// endangeredUIDs identify the CRDs that go although they have dependents, or might have.
+func endangeredUIDs(v *verdict.Verdict) []types.UID {
+	var uids []types.UID
+	for _, crd := range v.Endangered() {
+		if v.CRDs.Has(crd.Name) {
+			uids = append(uids, crd.UID)
+		}
+	}
+	return uids
 }

@@ -55,7 +55,7 @@ func (s *Standing) findAttempt(entries Entries, r Request) {
 	switch {
 	case r.continuesStored() || r.Attempt != "" && r.Attempt == pass.Attempt:
 		s.Continues = true
-	case pass.isUninstall() && pass.Attempt == r.StoredAttempt && !pass.InHook && pass.isRecent(r.Arrived):
+	case pass.isUninstall() && pass.Attempt == r.StoredAttempt && !pass.InHook && pass.isWrittenWithin(inUse, r.Arrived):
 		// A hold on this attempt would stop the allowed one halfway.
 		s.Continues, s.Joins = true, true
 	case r.Attempt != "" && r.Attempt == hold.Attempt:
@@ -83,7 +83,7 @@ func (p Pass) bearsOn(r Request) bool {
 		return false
 	case p.InHook:
 		// A hook may delete CRDs that the manifest does not list, such as those of the chart's crds/ folder.
-		return !r.AsPart && p.isRecent(r.Arrived)
+		return !r.AsPart && p.isWrittenWithin(HoldLife, r.Arrived)
 	}
 	return has(p.UIDs, r.Object.UID)
 }

@@ -10,6 +10,8 @@ const (
 	HoldLife = 10 * time.Minute
 	// helmReleaseHoldLife outlasts the 15 minutes between Flux's retries, so that a retry during an outage is held too.
 	helmReleaseHoldLife = 2 * HoldLife
+	// inUse is how long after its last write of the record Helm is taken to be sending its deletes.
+	inUse = HoldLife / 10
 	// PassLife is how long an allowed removal has to finish. Argo CD waits for each wave of deletions.
 	PassLife = time.Hour
 )

@@ -73,8 +73,10 @@ func (p Pass) HasTerms() bool { return p.Override != "" || len(p.Kept) > 0 || p.
 
 func (p Pass) isUninstall() bool { return p.Attempt != "" }
 
-// isRecent reports whether Helm has written the record so lately that it may still be at work.
-func (p Pass) isRecent(now time.Time) bool { return now.Before(p.Until.Add(HoldLife - PassLife)) }
+// isWrittenWithin reports whether Helm's last write of the record was less than some time ago.
+func (p Pass) isWrittenWithin(age time.Duration, now time.Time) bool {
+	return now.Before(p.Until.Add(age - PassLife))
+}
 
 // isCarriedOutBy reports whether a user may be at work on the removal: the remover, or any controller.
 func (p Pass) isCarriedOutBy(user string) bool { return user == p.User || model.IsController(user) }

@@ -41,7 +41,7 @@ func TestHelmIsNeverRefusedUnderItsPass(t *testing.T) {
 		t.Errorf("the garbage collector's answer is %d", got)
 	}
 	// By now the request is more likely a person's, so an object that has arrived keeps the CRD.
-	w.now = w.now.Add(removal.HoldLife)
+	w.now = w.now.Add(time.Minute)
 	w.wantOverride("", deletion(admin, crd))
 }
 
@@ -86,7 +86,7 @@ func TestWhenASecondAttemptJoinsTheFirst(t *testing.T) {
 		wantJoin bool
 	}{
 		"the first is deleting":     {stored: "1", wantJoin: true},
-		"it has been quiet":         {stored: "1", later: removal.HoldLife},
+		"it has been quiet":         {stored: "1", later: time.Minute},
 		"it is in its hook":         {stored: "1", inHook: true},
 		"someone has rolled back":   {stored: ""},
 		"someone else came between": {stored: "other"},

@@ -45,7 +45,10 @@ func (s Standing) Terms(r Request) Terms {
 		t.owners = append(t.owners, each.Owners...)
 	}
 	t.byHelm = pass.isUninstall() && pass.User == r.User
-	if t.byHelm && pass.isRecent(r.Arrived) {
+	switch {
+	case isKept:
+		t.override = ""
+	case t.byHelm && pass.isWrittenWithin(inUse, r.Arrived):
 		// Objects that have arrived since the verdict go too, but not unsaved.
 		t.override = cmp.Or(t.override, model.OverrideErase)
 	}
