@@ -67,7 +67,13 @@ func TestAVerdictListsOnlyTheDependents(t *testing.T) {
 	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
 		release := installGuarded(c)
 		for _, resource := range []string{"customresourcedefinitions", "deployments", "statefulsets", "daemonsets", "clusterroles", "clusterrolebindings", "rolebindings"} {
-			c.Lifeguard.Inject(memtest.On(http.MethodGet, "/"+resource, memtest.Before(func() { c.Errorf("%s were listed", resource) })))
+			c.Lifeguard.Inject(memtest.On(http.MethodGet, "/"+resource, func(r *http.Request, forward http.RoundTripper) (*http.Response, error) {
+				// A read by name is a list with a field selector.
+				if !r.URL.Query().Has("fieldSelector") {
+					c.Errorf("%s were listed", resource)
+				}
+				return forward.RoundTrip(r)
+			}))
 		}
 		release.Uninstall().Fails("would be erased and undeletable: acme/w")
 		c.DeleteWidget(acme.Name, "w")
