@@ -15,6 +15,8 @@ func guard(c *harness.Cluster) {
 	// No call is made for a release that is left alone, so it stands for a cluster without lifeguard.
 	lifeguard := c.InstallChart("releases: [{namespace: alone, name: alone, ignore: true}]", nil)
 	lifeguard.Replica = lifeguard.StartReplica(lifeguard.Port)
+	bundle(c)
+	syncs(c, lifeguard)
 	for _, helm := range []harness.Helm{harness.Helm3, harness.Helm4} {
 		guarded := standin.NewPolicyController(c.Using(helm), "guarded", "guarded", policyGroup)
 		alone := standin.NewPolicyController(c.Using(helm), "alone", "alone", "policy.alone.example")
@@ -27,8 +29,6 @@ func guard(c *harness.Cluster) {
 		refusedUninstalls(helm, guarded)
 		adoption(guarded)
 	}
-	bundle(c)
-	syncs(c, lifeguard)
 	erasure(c)
 	lifeguard.Kill()
 	crowdOfRefusals(harness.Start(c))
