@@ -85,13 +85,7 @@ func (c *Cluster) Command(program string, args ...string) *exec.Cmd {
 // Kubectl runs kubectl.
 func (c *Cluster) Kubectl(args ...string) Result {
 	c.Helper()
-	run := func() Result { return Run(c, c.Command(filepath.Join(c.Tools.Bin, "kubectl"), args...)) }
-	result := run()
-	// kubectl wait gives up on a new CRD, whose conditions are still null.
-	for attempt := 0; attempt < 100 && result.Says(".status.conditions accessor error"); attempt++ {
-		result = run()
-	}
-	return result
+	return Run(c, c.Command(filepath.Join(c.Tools.Bin, "kubectl"), args...))
 }
 
 // Helm runs helm.
