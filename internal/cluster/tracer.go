@@ -41,8 +41,15 @@ type trace struct {
 	lineage *impact.Lineage
 	changes int64
 	owners  map[schema.GroupVersionResource]ownerCache
-	// replaced is closed when there is a later trace.
-	replaced chan struct{}
+	// current ends when there is a later trace.
+	current context.Context
+	replace context.CancelFunc
+}
+
+func newTrace(changes int64) trace {
+	next := trace{changes: changes, owners: map[schema.GroupVersionResource]ownerCache{}}
+	next.current, next.replace = context.WithCancel(context.Background())
+	return next
 }
 
 type ownerCache struct {
@@ -54,7 +61,7 @@ type ownerCache struct {
 
 // Trace starts a Tracer that lives until ctx ends.
 func (i *Inventory) Trace(ctx context.Context, cfg *config.Config) *Tracer {
-	t := &Tracer{inventory: i, config: cfg, loop: kube.NewLoop("lineage"), latest: trace{replaced: make(chan struct{})}}
+	t := &Tracer{inventory: i, config: cfg, loop: kube.NewLoop("lineage"), latest: newTrace(0)}
 	i.OnChange(t.noteChange)
 	i.namespaces.OnChange(t.noteChange)
 	// The registration is made from each new lineage, and needs these too. No verdict waits for them.
@@ -96,7 +103,7 @@ func (t *Tracer) Lineage(ctx context.Context) (*impact.Lineage, error) {
 		}
 		t.loop.Add("")
 		select {
-		case <-latest.replaced:
+		case <-latest.current.Done():
 		case <-ctx.Done():
 			return latest.lineage, fmt.Errorf("reading the cluster's operators: %w", ctx.Err())
 		}
@@ -105,8 +112,13 @@ func (t *Tracer) Lineage(ctx context.Context) (*impact.Lineage, error) {
 
 // ownersAreAsTraced reports whether each watch of owners is still running, or still broken, as the trace found it.
 func (t trace) ownersAreAsTraced(ctx context.Context) bool {
+	// A later trace may have stopped one of these watches, which is then not worth waiting for.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(t.current, cancel)()
 	for _, owners := range t.owners {
-		if observed := owners.Await(ctx) == nil; observed != owners.observed {
+		observed := owners.Await(ctx) == nil
+		if observed != owners.observed || !observed && t.current.Err() != nil {
 			return false
 		}
 	}
@@ -142,7 +154,7 @@ func (t *Tracer) trace(ctx context.Context) (requeueAfter time.Duration) {
 		return kube.Poll
 	}
 	earlier := t.lastTrace()
-	next := trace{changes: t.changes.Load(), owners: map[schema.GroupVersionResource]ownerCache{}, replaced: make(chan struct{})}
+	next := newTrace(t.changes.Load())
 	next.lineage = impact.NewLineage(t.inventory.Cluster(t.config))
 	for missing := next.lineage.Trace(); len(missing) > 0; missing = next.lineage.Trace() {
 		for _, crd := range missing {
@@ -172,7 +184,7 @@ func (t *Tracer) trace(ctx context.Context) (requeueAfter time.Duration) {
 func (t *Tracer) publish(next trace) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	close(t.latest.replaced)
+	t.latest.replace()
 	t.latest = next
 	for _, listener := range t.listeners {
 		listener("")

@@ -94,7 +94,9 @@ func (w *writer) run(ctx context.Context) {
 		case <-w.wake:
 		}
 		for batch := w.batch(); len(batch) > 0 && ctx.Err() == nil; batch = w.batch() {
-			if err := w.write(ctx, batch); err != nil && !isOutOfDate(err) {
+			// A write that lost to another replica's is sent again at once, from the winner's version.
+			version := w.store.seenVersion()
+			if err := w.write(ctx, batch); err != nil && w.store.seenVersion() == version {
 				kube.Pause(ctx, kube.Poll)
 			}
 		}

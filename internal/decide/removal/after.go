@@ -109,12 +109,7 @@ func newPass(r Request, s Standing, v *verdict.Verdict) *Pass {
 		// A workload takes nothing along that is judged, and a write without a stamp is not Helm's.
 		return nil
 	case r.Operation == Uninstall:
-		pass.Attempt, pass.InHook = r.Attempt, r.StartsHook
-		if s.Joins {
-			// Nobody has accepted the erasure of what came between the attempts.
-			pass.Kept = union(pass.Kept, endangeredUIDs(v))
-		}
-		pass.Owners = model.Distinct(append(pass.Owners, r.Release))
+		pass.addAttempt(r, s, v)
 		if len(v.Findings) > 0 || s.Continues {
 			return pass
 		}
@@ -129,6 +124,20 @@ func newPass(r Request, s Standing, v *verdict.Verdict) *Pass {
 		return nil
 	}
 	return pass
+}
+
+// addAttempt fills in what only the pass of an uninstall has.
+func (p *Pass) addAttempt(r Request, s Standing, v *verdict.Verdict) {
+	p.Attempt, p.InHook = r.Attempt, r.StartsHook
+	if s.Joins {
+		// Nobody has accepted the erasure of what came between the attempts.
+		p.Kept = union(p.Kept, endangeredUIDs(v))
+	}
+	if p.InHook {
+		// A pass in a hook bears on any CRD, so it must not speak for the Applications that a record lists.
+		p.Owners = nil
+	}
+	p.Owners = model.Distinct(append(p.Owners, r.Release))
 }
 
 // isJudgedInFull reports whether a node is a CRD, a Namespace or an owner.

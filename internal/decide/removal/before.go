@@ -83,7 +83,7 @@ func (p Pass) bearsOn(r Request) bool {
 		return false
 	case p.InHook:
 		// A hook may delete CRDs that the manifest does not list, such as those of the chart's crds/ folder.
-		return !r.AsPart && p.isWrittenWithin(HoldLife, r.Arrived)
+		return !r.AsPart && r.Object.GroupKind != model.NamespaceKind && p.isWrittenWithin(HoldLife, r.Arrived)
 	}
 	return has(p.UIDs, r.Object.UID)
 }
