@@ -13,16 +13,7 @@ import (
 
 func TestAStaleCacheNeverLeadsToARescue(t *testing.T) {
 	memtest.RunGuarded(t, safeValues, func(c *memtest.Cluster) {
-		// The new replica's watches of these resources stay open, and tell of nothing.
-		c.Lifeguard.Stop()
-		c.Lifeguard.Inject(func(r *http.Request, forward http.RoundTripper) (*http.Response, error) {
-			if r.URL.Query().Has("watch") && (strings.HasSuffix(r.URL.Path, "/services") || strings.HasSuffix(r.URL.Path, "/deployments")) {
-				r = r.Clone(r.Context())
-				r.URL.RawQuery += "&labelSelector=never"
-			}
-			return forward.RoundTrip(r)
-		})
-		c.Lifeguard.Start()
+		c.Lifeguard.FreezeWatches("services", "deployments")
 		var readsLive atomic.Bool
 		c.Lifeguard.Inject(memtest.On(http.MethodGet, "/services/conversion", memtest.Before(func() { readsLive.Store(true) })))
 

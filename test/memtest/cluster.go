@@ -10,6 +10,7 @@ import (
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
@@ -45,6 +46,8 @@ type Cluster struct {
 func Run(t *testing.T, test func(c *Cluster)) {
 	t.Helper()
 	captureLog(t)
+	// Only the first of client-go's handlers logs. The second would sleep from a time that it took outside the fake clock.
+	utilruntime.ErrorHandlers = utilruntime.ErrorHandlers[:1]
 	synctest.Test(t, func(t *testing.T) {
 		// A killed replica's goroutines live on here until their deadlines, and synctest fails if any is left.
 		t.Cleanup(func() { time.Sleep(time.Hour) })
