@@ -4,10 +4,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
-	"strings"
-	"sync/atomic"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,35 +22,6 @@ func lifeguardTLS(t *testing.T, c *harness.Cluster) (tls.Certificate, *http.Tran
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(secret.Data["ca.crt"])
 	return pair, &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: certs.Host("crd-lifeguard")}}
-}
-
-// twoReplicas puts a router behind the Service: records go to the first replica, all else to the second.
-func twoReplicas(t *testing.T, c *harness.Cluster) (lifeguard *harness.Lifeguard, first *harness.Replica, toSecond *atomic.Int32) {
-	t.Helper()
-	lifeguard = c.InstallChart(quickValues, c.NewProxy())
-	toSecond = &atomic.Int32{}
-	second := lifeguard.Launch(harness.FreePort(t))
-	second.AwaitReadiness("on trial")
-	first = lifeguard.Launch(harness.FreePort(t))
-	pair, transport := lifeguardTLS(t, c)
-	listener, err := tls.Listen("tcp", harness.Loopback(lifeguard.Port), &tls.Config{Certificates: []tls.Certificate{pair}})
-	harness.Check(t, err)
-	router := &http.Server{Handler: &httputil.ReverseProxy{
-		Transport:    transport,
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
-		Rewrite: func(r *httputil.ProxyRequest) {
-			port := first.Port
-			if !strings.HasSuffix(r.In.URL.Path, "/records") {
-				port = second.Port
-				toSecond.Add(1)
-			}
-			r.SetURL(&url.URL{Scheme: "https", Host: harness.Loopback(port)})
-		},
-	}}
-	go func() { _ = router.Serve(listener) }()
-	t.Cleanup(func() { _ = router.Close() })
-	first.AwaitReadiness("ready")
-	return lifeguard, first, toSecond
 }
 
 var offSwitch = []string{"delete", "validatingwebhookconfiguration,validatingadmissionpolicybinding", "crd-lifeguard"}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -140,10 +139,11 @@ func (s *subject) store(all ...*objects.Object) {
 		for i, object := range byVersion[version] {
 			// The API server takes a moment to notice the storage version.
 			harness.Eventually(s.c, object.GetName()+" to be stored in "+version, func() error {
-				_, err := s.through(version).Create(background, object, metav1.CreateOptions{FieldManager: "author"})
-				if apierrors.IsNotFound(err) {
+				// Until it has, a sample that the former storage version cannot hold would be stored unreadable.
+				if _, err := s.through(version).Create(background, object, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err != nil {
 					return err
 				}
+				_, err := s.through(version).Create(background, object, metav1.CreateOptions{FieldManager: "author"})
 				harness.Check(s.c, err)
 				if i > 0 || s.stored()[object.GetName()]["apiVersion"] == object.GetAPIVersion() {
 					return nil

@@ -3,9 +3,14 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"io"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -42,15 +47,7 @@ func TestWaitingReplicasShareHoldsAlsoWhenOneIsKilledMidVerdict(t *testing.T) {
 	lifeguard, first, toSecond := twoReplicas(t, c)
 	for _, helm := range helms {
 		p := guardedPolicyController(c.Using(helm), "--set", "hook=true")
-		census := p.Census()
 		policies := c.Stored(p.Group, "clusterimagepolicies")
-		toSecond.Store(0)
-		p.Helm("uninstall", "--no-hooks").Fails("signed")
-		census.Intact()
-		if toSecond.Load() < 16 {
-			t.Fatalf("the second replica saw %d deletes, want all 16", toSecond.Load())
-		}
-
 		for _, flags := range [][]string{nil, {"--no-hooks"}} {
 			p.Helm("upgrade", "--set", "hook=true").OK()
 			kill := sync.OnceFunc(first.Kill)
@@ -62,7 +59,49 @@ func TestWaitingReplicasShareHoldsAlsoWhenOneIsKilledMidVerdict(t *testing.T) {
 			wantEqual(t, policies, c.Stored(p.Group, "clusterimagepolicies"))
 			first.Restart()
 		}
+
+		// While the first replica cannot put its hold into the policy, the second one's webhook enforces that hold.
+		p.Helm("upgrade", "--set", "hook=true").OK()
+		census := p.Census().Without("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+		lift := lifeguard.Proxy.Inject(t, harness.On(http.MethodPut, "/validatingadmissionpolicies/crd-lifeguard", harness.Status(http.StatusInternalServerError)))
+		toSecond.Store(0)
+		p.Helm("uninstall", "--no-hooks").Fails("signed", "not fully in force")
+		lift()
+		census.Intact()
+		if toSecond.Load() < 16 {
+			t.Fatalf("the second replica saw %d deletes, want all 16", toSecond.Load())
+		}
+
 		c.Kubectl("delete", p.CRD, "signed").OK()
 		p.Helm("uninstall").OK()
 	}
+}
+
+// twoReplicas puts a router behind the Service: records go to the first replica, all else to the second.
+func twoReplicas(t *testing.T, c *harness.Cluster) (lifeguard *harness.Lifeguard, first *harness.Replica, toSecond *atomic.Int32) {
+	t.Helper()
+	lifeguard = c.InstallChart(quickValues, c.NewProxy())
+	toSecond = &atomic.Int32{}
+	second := lifeguard.Launch(harness.FreePort(t))
+	second.AwaitReadiness("on trial")
+	first = lifeguard.Launch(harness.FreePort(t))
+	pair, transport := lifeguardTLS(t, c)
+	listener, err := tls.Listen("tcp", harness.Loopback(lifeguard.Port), &tls.Config{Certificates: []tls.Certificate{pair}})
+	harness.Check(t, err)
+	router := &http.Server{Handler: &httputil.ReverseProxy{
+		Transport:    transport,
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
+		Rewrite: func(r *httputil.ProxyRequest) {
+			port := first.Port
+			if !strings.HasSuffix(r.In.URL.Path, "/records") {
+				port = second.Port
+				toSecond.Add(1)
+			}
+			r.SetURL(&url.URL{Scheme: "https", Host: harness.Loopback(port)})
+		},
+	}}
+	go func() { _ = router.Serve(listener) }()
+	t.Cleanup(func() { _ = router.Close() })
+	first.AwaitReadiness("ready")
+	return lifeguard, first, toSecond
 }
