@@ -101,6 +101,8 @@ func (r *Replica) Run(ctx context.Context) {
 
 // New wires a replica and starts its watches, which run until ctx ends.
 func New(ctx context.Context, connection *rest.Config, cfg *config.Config, options Options) (*Replica, error) {
+	connection = rest.CopyConfig(connection)
+	connection.Wrap(kube.SpreadThrottledReads)
 	clients, err := kube.Connect(connection)
 	if err != nil {
 		return nil, err

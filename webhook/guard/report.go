@@ -23,7 +23,7 @@ func (g *Guard) report(ctx context.Context, c *call, v *verdict.Verdict) {
 	}
 	outcome := g.outcomeOf(v)
 	g.Metrics.Verdicts.WithLabelValues(string(c.by), outcome.label).Inc()
-	slog.Info("verdict", "action", v.Action, "outcome", outcome.label, "user", c.User)
+	slog.Info("verdict", "action", v.Action, "outcome", outcome.label, "user", c.User, "message", outcome.message)
 	// Anyone can store a corrupt record, and must not get lifeguard to create Events by it.
 	if outcome.eventReason == "" || v.Failure == verdict.UnreadableSource {
 		return

@@ -129,7 +129,8 @@ func newPass(r Request, s Standing, v *verdict.Verdict) *Pass {
 // addAttempt fills in what only the pass of an uninstall has.
 func (p *Pass) addAttempt(r Request, s Standing, v *verdict.Verdict) {
 	p.Attempt, p.InHook = r.Attempt, r.StartsHook
-	if s.Joins {
+	p.Joined = s.Joins || s.Continues && s.earlier.Joined
+	if p.Joined {
 		// Nobody has accepted the erasure of what came between the attempts.
 		p.Kept = union(p.Kept, endangeredUIDs(v))
 	}

@@ -20,6 +20,8 @@ type Pass struct {
 	// Attempt is that of an uninstall, and InHook means that it has not got past its pre-delete hooks.
 	Attempt string `json:"attempt,omitempty"`
 	InHook  bool   `json:"inHook,omitempty"`
+	// Joined means that a second attempt has joined the one that was allowed.
+	Joined bool `json:"joined,omitempty"`
 	// Proof shows that any other removal began. Helm goes on with an uninstall whatever becomes of its write.
 	Proof Proof `json:"proof,omitzero"`
 
