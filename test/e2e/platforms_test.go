@@ -100,7 +100,7 @@ func TestPlatformThatLosesAnyObjectOfLifeguards(t *testing.T) {
 			// What the server makes is all else that bears its name.
 			all = append(all, strings.Fields(c.Kubectl("get", "leases,secrets,configmaps", "-n", names.Product, "-o", "name").OK().Stdout)...)
 			all = slices.DeleteFunc(sets.List(sets.New(all...)), func(name string) bool { return !strings.Contains(name, "/"+names.Product) })
-			wantEqual(t, 20, len(all))
+			wantEqual(t, 22, len(all))
 			for i := share; i < len(all); i += clusters {
 				loseAndRepair(t, c, lifeguard, all[i])
 			}

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
+	"github.com/crd-lifeguard/crd-lifeguard/test/standin"
 )
 
 // These tests spend most of a minute waiting for something to run out.
@@ -40,41 +41,6 @@ func TestWaitingARescueThatDiesLeavesNoAdoptionBehind(t *testing.T) {
 	harness.Check(t, rescue.Process.Signal(syscall.SIGHUP))
 	wantRefusal(t, rescue.Wait(), "hangup")
 	wantNothingOfLifeguards(c, s.name)
-}
-
-func TestWaitingReplicasShareHoldsAlsoWhenOneIsKilledMidVerdict(t *testing.T) {
-	c := alone(t)
-	lifeguard, first, toSecond := twoReplicas(t, c)
-	for _, helm := range helms {
-		p := guardedPolicyController(c.Using(helm), "--set", "hook=true")
-		policies := c.Stored(p.Group, "clusterimagepolicies")
-		for _, flags := range [][]string{nil, {"--no-hooks"}} {
-			p.Helm("upgrade", "--set", "hook=true").OK()
-			kill := sync.OnceFunc(first.Kill)
-			lift := lifeguard.Proxy.Inject(t, harness.On(http.MethodGet, "/clusterimagepolicies", func(http.ResponseWriter, *http.Request, http.Handler) { kill() }))
-			p.Helm("uninstall", flags...).Fails()
-			lift()
-			c.Kubectl("get", "configmap/hook-ran", "-n", p.Namespace).Fails("NotFound")
-			c.Kubectl("get", "-n", p.Namespace, "deployment/webhook", "service/webhook", "clusterrolebinding/"+p.Group).OK()
-			wantEqual(t, policies, c.Stored(p.Group, "clusterimagepolicies"))
-			first.Restart()
-		}
-
-		// While the first replica cannot put its hold into the policy, the second one's webhook enforces that hold.
-		p.Helm("upgrade", "--set", "hook=true").OK()
-		census := p.Census().Without("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
-		lift := lifeguard.Proxy.Inject(t, harness.On(http.MethodPut, "/validatingadmissionpolicies/crd-lifeguard", harness.Status(http.StatusInternalServerError)))
-		toSecond.Store(0)
-		p.Helm("uninstall", "--no-hooks").Fails("signed", "not fully in force")
-		lift()
-		census.Intact()
-		if toSecond.Load() < 16 {
-			t.Fatalf("the second replica saw %d deletes, want all 16", toSecond.Load())
-		}
-
-		c.Kubectl("delete", p.CRD, "signed").OK()
-		p.Helm("uninstall").OK()
-	}
 }
 
 // twoReplicas puts a router behind the Service: records go to the first replica, all else to the second.
@@ -104,4 +70,55 @@ func twoReplicas(t *testing.T, c *harness.Cluster) (lifeguard *harness.Lifeguard
 	t.Cleanup(func() { _ = router.Close() })
 	first.AwaitReadiness("ready")
 	return lifeguard, first, toSecond
+}
+
+func TestWaitingAReplicaEnforcesAnothersHoldThatIsNotInThePolicy(t *testing.T) {
+	c := alone(t)
+	lifeguard, _, toSecond := twoReplicas(t, c)
+	lifeguard.Proxy.Inject(t, harness.On(http.MethodPut, "/validatingadmissionpolicies/crd-lifeguard", harness.Status(http.StatusInternalServerError)))
+	for _, helm := range helms {
+		p := guardedPolicyController(c.Using(helm))
+		// Only the policy can protect webhook configurations.
+		census := p.Census().Without("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+		toSecond.Store(0)
+		p.Helm("uninstall").Fails("signed", "not fully in force")
+		census.Intact()
+		if toSecond.Load() < 16 {
+			t.Fatalf("the second replica saw %d deletes, want all 16", toSecond.Load())
+		}
+	}
+}
+
+func TestWaitingAReplicaIsKilledMidVerdict(t *testing.T) {
+	c := alone(t)
+	lifeguard, first, _ := twoReplicas(t, c)
+	killedAfter := func(p *standin.PolicyController, wait func()) {
+		kill := sync.OnceFunc(func() {
+			wait()
+			first.Kill()
+		})
+		lift := lifeguard.Proxy.Inject(t, harness.On(http.MethodGet, p.Group+"/v1alpha1/clusterimagepolicies", func(http.ResponseWriter, *http.Request, http.Handler) { kill() }))
+		p.Helm("uninstall").Fails()
+		lift()
+		first.Restart()
+	}
+	for _, helm := range helms {
+		t.Log("A slow verdict has started its hold, so the release stays whole")
+		p := guardedPolicyController(c.Using(helm), "--set", "hook=true")
+		census := p.Census()
+		killedAfter(p, func() {
+			harness.Eventually(t, "the hold", func() error {
+				return harness.Unless(c.Kubectl("delete", "validatingwebhookconfiguration", p.Group, "--dry-run=server").Code == 1, "it is not in force")
+			})
+		})
+		c.Kubectl("get", "configmap/hook-ran", "-n", p.Namespace).Fails("NotFound")
+		census.Intact()
+
+		t.Log("Before any hold, the uninstall runs as it would without lifeguard, but a CRD with dependents stays")
+		p = guardedPolicyController(c.Using(helm))
+		policies := c.Stored(p.Group, "clusterimagepolicies")
+		killedAfter(p, func() {})
+		wantEqual(t, policies, c.Stored(p.Group, "clusterimagepolicies"))
+		wantEqual(t, false, c.CRD(p.CRD).Terminating)
+	}
 }
