@@ -28,7 +28,7 @@ func (p person) live() {
 		if p.dice.chance(p.faultShare) {
 			p.tempt()
 		}
-		p.probeDuring(func() { p.remove(command) })
+		p.probeDuring(func() { p.remove(p.mishaps(command)) })
 		if !p.isRunning() && p.dice.chance(0.5) {
 			break
 		}
@@ -167,9 +167,9 @@ func (p person) stall(command string) {
 	p.note("%s goes on", p.tool)
 }
 
-func (p person) remove(command string) {
-	planned := p.mishaps(command)
-	switch command {
+// remove carries out a plan, with the choices that its command leaves open.
+func (p person) remove(planned plan) {
+	switch planned.command {
 	case recording.Prune:
 		p.prune(planned, 1+p.dice.IntN(3))
 	case deleteInstaller:

@@ -32,6 +32,8 @@ type violation struct {
 	operator string
 	at       time.Time
 	what     string
+	// wasWarned means that lifeguard told the remover that this could happen.
+	wasWarned bool
 }
 
 // checker holds the history of a run against the promises.
@@ -64,7 +66,8 @@ func (c *checker) broke(p promise, a *attempt, s *sent, why string) {
 	isKnown := func(v violation) bool { return v.promise == p && v.operator == a.operator.name && v.at.Equal(a.end) }
 	if !slices.ContainsFunc(c.violations, isKnown) {
 		what := fmt.Sprintf("%s, %s: at %.3f, %s was %s, %s", a.operator.tool, a.command, s.answered.Sub(c.trace.start).Seconds(), s, s.outcome(), why)
-		c.violations = append(c.violations, violation{promise: p, operator: a.operator.name, at: a.end, what: what})
+		wasWarned := slices.ContainsFunc(a.sent, func(s *sent) bool { return s.warns(leftInPart) })
+		c.violations = append(c.violations, violation{promise: p, operator: a.operator.name, at: a.end, what: what, wasWarned: wasWarned})
 	}
 }
 

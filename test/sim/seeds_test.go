@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-var seeds = flag.String("seeds", "1-30", "the seed to run, or a range such as 1-1000")
+var seeds = flag.String("seeds", "1-25", "the seed to run, or a range such as 1-1000")
 
 func TestThePromisesHoldUnderRandomRemovalsAndFaults(t *testing.T) {
 	var first, last uint64

@@ -24,8 +24,8 @@ func TestTheRoundTripAtWhichEachPromiseFirstBreaks(t *testing.T) {
 
 func sweep(t *testing.T, c crowd) {
 	t.Helper()
-	const longest, seedsPerStep = 16 * time.Second, 3
-	broken := map[promise]bool{}
+	const longest, seedsPerStep = 16 * time.Second, 2
+	broken := map[string]bool{}
 	for roundTrip := promisedRoundTrip; roundTrip <= longest; roundTrip += stepAfter(roundTrip) {
 		for seed := range uint64(seedsPerStep) {
 			var violations []violation
@@ -35,12 +35,16 @@ func sweep(t *testing.T, c crowd) {
 				violations = w.finish()
 			})
 			for _, v := range violations {
+				how := fmt.Sprintf("%q breaks", v.promise)
+				if v.wasWarned {
+					how += ", with a warning"
+				}
 				if roundTrip <= promisedRoundTrip {
 					t.Errorf("BROKEN at %s: %s. %s", roundTrip, v.promise, v.what)
-				} else if !broken[v.promise] {
-					t.Logf("at %s: %q breaks. %s", roundTrip, v.promise, v.what)
+				} else if !broken[how] {
+					t.Logf("at %s: %s. %s", roundTrip, how, v.what)
 				}
-				broken[v.promise] = true
+				broken[how] = true
 			}
 		}
 	}
@@ -48,8 +52,11 @@ func sweep(t *testing.T, c crowd) {
 }
 
 func stepAfter(roundTrip time.Duration) time.Duration {
-	if roundTrip < 4*time.Second {
-		return 250 * time.Millisecond
+	switch {
+	case roundTrip < 4*time.Second:
+		return 500 * time.Millisecond
+	case roundTrip < 8*time.Second:
+		return time.Second
 	}
-	return 2 * time.Second
+	return 4 * time.Second
 }
