@@ -76,7 +76,7 @@ func TestLifeguardLeavesCleanly(t *testing.T) {
 	t.Log("Uninstalled")
 	n.Helm("uninstall", "crd-lifeguard", "-n", "crd-lifeguard").OK()
 	n.wantHandedBack(orphan)
-	n.AwaitGone("clusterroles,clusterrolebindings", "-l", "app.kubernetes.io/name=crd-lifeguard")
+	n.AwaitGone("clusterroles,clusterrolebindings,flowschemas,prioritylevelconfigurations", "-l", "app.kubernetes.io/name=crd-lifeguard")
 	harness.Eventually(t, "only snapshots to be left", func() error {
 		left := n.Kubectl("get", "all,secrets,configmaps,leases,serviceaccounts,roles,rolebindings,poddisruptionbudgets", "-n", "crd-lifeguard", "-o", "name").OK().Stdout
 		others := strings.Count(left, "\n") - strings.Count(left, "secret/snapshot-")

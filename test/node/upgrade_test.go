@@ -3,15 +3,11 @@
 package node
 
 import (
-	"context"
 	"os/exec"
 	"path/filepath"
-	"sync"
 	"testing"
-	"time"
 
 	gocmp "github.com/google/go-cmp/cmp"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
@@ -147,8 +143,8 @@ func (n *node) storeBackup() (use func()) {
 	}
 }
 
-// storeHold makes Helm's first write as another user, and goes on deleting as a slow Helm would. Each
-// refusal renews the hold, and no replica, old or new, may let a delete pass.
+// storeHold makes Helm's first write as another user, which the released server refuses with a hold. The new
+// server does not read that hold, and it must not get in the way of the next one.
 func (n *node) storeHold() (use func()) {
 	n.t.Helper()
 	p := n.newOperator("held")
@@ -157,24 +153,13 @@ func (n *node) storeHold() (use func()) {
 	asHelm := func(args ...string) harness.Result {
 		return n.Kubectl(append(args, "-n", p.Namespace, "--as=slow-helm", "--as-group=system:masters")...)
 	}
-	asHelm("label", "--overwrite", "secret/sh.helm.release.v1."+p.Name+".v1", "status=uninstalling").Fails("refused to uninstall")
-
-	ctx, stop := context.WithCancel(n.t.Context())
-	var deleting sync.WaitGroup
-	n.t.Cleanup(deleting.Wait)
-	deleting.Go(func() {
-		wait.UntilWithContext(ctx, func(context.Context) {
-			if deletion := asHelm("delete", "deployment/webhook"); deletion.Code != 1 {
-				n.t.Errorf("a delete under the hold was not refused:\n%s", deletion.Output)
-			}
-		}, time.Second)
-	})
+	attempt := []string{"label", "--overwrite", "secret/sh.helm.release.v1." + p.Name + ".v1", "status=uninstalling"}
+	asHelm(attempt...).Fails("refused to uninstall")
 
 	return func() {
-		stop()
-		deleting.Wait()
-		asHelm("delete", "deployment/webhook").Fails("holds its objects until Helm has ended")
-		asHelm("delete", "validatingwebhookconfigurations", "-l", "app.kubernetes.io/managed-by=Helm", "--field-selector=metadata.name="+p.Group).Fails("crd-lifeguard")
+		asHelm(attempt...).Fails("refused to uninstall").Omits("not fully in force")
+		asHelm("delete", "deployment/webhook").Fails("refused your uninstall")
+		asHelm("delete", "validatingwebhookconfiguration/"+p.Group).Fails("refused your uninstall")
 		n.Kubectl("delete", "deployment/webhook", "-n", p.Namespace, "--dry-run=server").OK()
 		census.Intact()
 	}
