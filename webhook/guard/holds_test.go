@@ -111,6 +111,25 @@ func TestASecondAttemptDoesNotStopAnAllowedOneHalfway(t *testing.T) {
 	})
 }
 
+func TestASecondAttemptErasesNothingThatCameAfterTheFirst(t *testing.T) {
+	for name, chart := range map[string][]string{
+		"without a hook": {acme.CRD, acme.Controller},
+		"with a hook":    {acme.CRD, acme.Controller, cleanUpHook},
+	} {
+		t.Run(name, func(t *testing.T) {
+			memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+				release := c.Install(chart)
+				release.Attempt(memtest.Attempt{BeforeDeletes: func() {
+					c.Apply(acme.Widget("late", ""))
+					release.Uninstall().OK("kept CRD widgets.acme.example")
+				}}).OK()
+				c.WantGone(acme.Name, "deployment/operator")
+				c.WantAlive(acme.Name, acme.Widgets+"/late")
+			})
+		})
+	}
+}
+
 func TestAReleaseThatWasTakenOverIsRefusedWhole(t *testing.T) {
 	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
 		old := c.Release(acme.Name, "old").Install(acme.CRD, acme.Controller, webhookConfiguration, manifest.Secret(acme.Name, "only-old", ""))
