@@ -33,7 +33,7 @@ func (c *checker) checkErasures(a *attempt) {
 func (c *checker) isLateArrival(a *attempt, s *sent, widget *life) bool {
 	return slices.ContainsFunc(a.operator.attempts, func(uninstall *attempt) bool {
 		isItsDelete := uninstall == a || a.command == deleteCRD && uninstall.user == a.user
-		return isItsDelete && uninstall.start.Before(widget.created) && c.isAtWork(uninstall, s.at)
+		return isItsDelete && uninstall.start.Before(widget.created) && isAtWork(uninstall, s.at, c.clocksApart())
 	})
 }
 

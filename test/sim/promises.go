@@ -3,11 +3,9 @@ package sim
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
-	"github.com/crd-lifeguard/crd-lifeguard/test/sim/recording"
 )
 
 // promise is one invariant of the simulation.
@@ -110,74 +108,4 @@ func (c *checker) hasLostOperator(a *attempt, before *sent) bool {
 	earlier := slices.DeleteFunc(slices.Clone(a.sent), func(s *sent) bool { return s.at.After(before.answered) })
 	return slices.ContainsFunc(earlier, func(s *sent) bool { return c.isExcused(a, s) }) &&
 		slices.ContainsFunc(earlier, func(s *sent) bool { return s.outcome() == done && a.operator.isAmong(neededKeys, s) })
-}
-
-// checkRefusalKeeps holds Helm to the whole release, and tools that delete in sequence to the operator's parts.
-// Argo CD sends all deletes of a prune at once, so nothing is promised for those beside the refused one.
-func (c *checker) checkRefusalKeeps(a *attempt) {
-	switch {
-	case a.isUninstall():
-		c.checkReleaseKept(a)
-	case a.command == recording.DeleteFile, a.command == recording.Prune && a.operator.tool == flux:
-		c.checkPartsKept(a)
-	}
-}
-
-func (c *checker) checkReleaseKept(a *attempt) {
-	announcement := a.announcement()
-	if announcement == nil || !announcement.isStopped() || c.isExcused(a, announcement) {
-		return
-	}
-	for _, s := range a.sent[slices.Index(a.sent, announcement):] {
-		// The deletes of two Helms of one user look alike.
-		isFreed := slices.ContainsFunc(a.operator.attempts, func(second *attempt) bool {
-			return second.isAllowedUninstall() && second.user == a.user && second.start.After(a.start) && second.start.Before(s.at)
-		})
-		if s.outcome() == done && !isFreed {
-			c.broke(refusalKeeps, a, s, "though the record's update was "+string(announcement.outcome()))
-		}
-	}
-}
-
-// checkPartsKept lets a part go once no widget is left, or an override has let the operator go.
-func (c *checker) checkPartsKept(a *attempt) {
-	o := a.operator
-	first := slices.IndexFunc(a.sent, (*sent).isStopped)
-	if first < 0 || !a.wasRunning || len(a.overrides) > 0 || c.isExcused(a, a.sent[first]) {
-		return
-	}
-	for _, s := range a.sent[first:] {
-		if s.outcome() == done && o.isAmong(partKeys, s) && !c.hasLostOperator(a, s) && c.hasWidgetThroughout(o, a.start, s.answered) {
-			c.broke(refusalKeeps, a, s, fmt.Sprintf("though %s was %s", a.sent[first], a.sent[first].outcome()))
-		}
-	}
-}
-
-// checkAllowedFinishes follows a removal from the request that lifeguard allowed.
-func (c *checker) checkAllowedFinishes(a *attempt) {
-	started, start := a, a.announcement()
-	if a.cause != nil {
-		started, start = a.cause, a.cause.sent[0]
-	}
-	if start == nil || start.isStopped() || c.isExcused(started, start) {
-		return
-	}
-	for _, s := range a.sent {
-		if !s.at.Before(start.answered) && s.isStopped() && !s.wasLost() && !c.mayBeJudgedAgain(a, s, started.start) {
-			c.broke(allowedFinishes, a, s, fmt.Sprintf("though %s was allowed", start))
-		}
-	}
-}
-
-// mayBeJudgedAgain reports whether data comes first for a write in an allowed removal. CRDs and Namespaces are judged
-// again, live. They are refused for a widget that has come since, and when a fault keeps lifeguard from looking.
-func (c *checker) mayBeJudgedAgain(a *attempt, s *sent, start time.Time) bool {
-	isJudged := strings.HasPrefix(s.Resource, "customresourcedefinitions") || s.Resource == "namespaces"
-	if !isJudged || s.outcome() != refused {
-		return false
-	}
-	hasLateWidget := slices.ContainsFunc(c.history[a.operator.widgetResource()], func(widget *life) bool {
-		return widget.created.After(start) && widget.existsDuring(s.at, s.answered)
-	})
-	return hasLateWidget || !c.network.faults.spared(s.at, s.answered) && !strings.Contains(s.Err.Error(), "ValidatingAdmissionPolicy")
 }

@@ -60,7 +60,7 @@ func (o *operator) acceptsHarm(command string) bool {
 }
 
 // holdLife is how long a refusal may bind its user, by the clock that is furthest off.
-func (c *checker) holdLife() time.Duration { return 10*time.Minute + 2*c.skew + time.Minute }
+func (c *checker) holdLife() time.Duration { return 10*time.Minute + c.clocksApart() + time.Minute }
 
 // isHeldByAnother reports whether a CRD is deleted by itself while its user is still bound by the refusal of a whole
 // release. Such a hold ends only with time, or with another attempt on the release.
@@ -95,14 +95,17 @@ func (c *checker) checkHarmRefused(a *attempt) {
 // work. A hold on the second would stop the first halfway, so the second is allowed too.
 func (c *checker) mayJoin(a *attempt, s *sent) bool {
 	return s.IsRecord() && slices.ContainsFunc(a.operator.attempts, func(first *attempt) bool {
-		return first.start.Before(a.start) && first.user == a.user && c.isAtWork(first, s.at)
+		return first.start.Before(a.start) && first.user == a.user && isAtWork(first, s.at, c.clocksApart())
 	})
 }
 
-// isAtWork reports whether lifeguard has to suppose that an allowed uninstall is still running at a time. It does for
-// a minute after each write of the record.
-func (c *checker) isAtWork(a *attempt, at time.Time) bool {
+// clocksApart is how far the replicas can disagree on the age of a hold or a pass.
+func (c *checker) clocksApart() time.Duration { return 2 * c.skew }
+
+// isAtWork reports whether lifeguard supposes that an allowed uninstall is still running at a time. It does for a minute
+// after each write of the record, by clocks whose error is to be added.
+func isAtWork(a *attempt, at time.Time, clockError time.Duration) bool {
 	return a.isAllowedUninstall() && slices.ContainsFunc(a.sentOf(recording.RecordUpdates), func(s *sent) bool {
-		return s.at.Before(at) && at.Sub(s.answered) < time.Minute+2*c.skew
+		return s.at.Before(at) && at.Sub(s.at) < time.Minute+clockError
 	})
 }
