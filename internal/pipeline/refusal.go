@@ -26,6 +26,10 @@ func (j *Judge) Parts(ctx context.Context, r model.Removal, endangered []*model.
 	if len(operators) == 0 {
 		return nil
 	}
+	if len(endangered) == 0 && r.Subject.GroupKind != model.CRDKind {
+		// Every CRD has served to find the operators, and most are those of others.
+		crds = lineage.OperatedBy(operators, &r.Change)
+	}
 	return lineage.Parts(operators, crds, j.shape.Callers(ctx))
 }
 

@@ -90,7 +90,8 @@ func (g *Guard) admitUnlessHeld(ctx context.Context, review *webhook.Request) we
 	if _, held := g.Memory.Watched().HoldOn(c.Request); !held {
 		return webhook.Answer{}
 	}
-	// Another replica may have lifted the hold a moment ago. If the read fails, the hold stands as it was last seen.
+	// Another replica may have lifted the hold a moment ago. If the read fails, the entries have what only
+	// the webhooks can still refuse.
 	entries, _ := g.Memory.Read(ctx)
 	if hold, held := entries.HoldOn(c.Request); held {
 		return webhook.Refuse(hold.Reason())

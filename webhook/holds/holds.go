@@ -38,9 +38,12 @@ func (h *Holds) Synced() bool { return h.store.cache.Synced() && h.policy.cache.
 func (h *Holds) Stored() removal.Entries { return h.store.state().entries.At(h.writer.now()) }
 
 // Watched is Stored, with the holds that this replica has yet to write. Those bind at least the calls that it gets.
-func (h *Holds) Watched() removal.Entries {
+func (h *Holds) Watched() removal.Entries { return h.withWaiting(h.Stored) }
+
+// withWaiting asks the writer first, so that a hold which it stores meanwhile is in one or the other.
+func (h *Holds) withWaiting(stored func() removal.Entries) removal.Entries {
 	waiting := h.writer.waitingHolds()
-	entries := h.Stored()
+	entries := stored()
 	for _, change := range waiting {
 		// The writer reports a hold for which there is no room.
 		_ = change.Apply(entries)
@@ -50,8 +53,25 @@ func (h *Holds) Watched() removal.Entries {
 
 // Read is Watched after a live read. If that fails, it returns what is known beside the error.
 func (h *Holds) Read(ctx context.Context) (removal.Entries, error) {
-	err := h.store.read(ctx)
-	return h.Watched(), err
+	if err := h.store.read(ctx); err != nil {
+		return h.withWaiting(h.leftToTheWebhooks), err
+	}
+	return h.Watched(), nil
+}
+
+// leftToTheWebhooks is Stored without the names that the admission policy has. A request that the policy has let through
+// is the better witness then: another replica may have lifted the hold since this one last heard.
+func (h *Holds) leftToTheWebhooks() removal.Entries {
+	stored := h.store.state()
+	entries := stored.entries.At(h.writer.now())
+	if settled, written := h.policy.settlesAt(stored.generation); !written || time.Now().Before(settled) {
+		return entries
+	}
+	for key, hold := range entries.Holds {
+		hold.Objects, hold.Hooks, hold.Record = nil, nil, ""
+		entries.Holds[key] = hold
+	}
+	return entries
 }
 
 // Submit hands a change to the writer, behind all that were submitted before, and returns a function that waits until

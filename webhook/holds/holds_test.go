@@ -205,3 +205,20 @@ func TestARemovalWaitsForThePolicyOnlyAfterALift(t *testing.T) {
 		r.wantHeld("admin", false)
 	})
 }
+
+func TestAFailedReadLeavesToThePolicyWhatThatHas(t *testing.T) {
+	run(t, func(r *rig) {
+		r.check(r.hold(0, "admin"))
+		r.cluster.Intercept(func(context.Context, memcluster.Request, memcluster.Serve) memcluster.Response {
+			return memcluster.Response{Err: errors.New("injected fault")}
+		})
+		_ = r.hold(1, "unwritten")
+		entries, err := r.replicas[1].Read(r.Context())
+		for user, want := range map[string]bool{"admin": false, "unwritten": true} {
+			held := model.Node{ObjectRef: model.ObjectRef{GroupKind: model.SecretKind, Namespace: "shop", Name: "held"}}
+			if _, got := entries.HoldOn(removal.Request{Operation: removal.Delete, User: user, Object: held}); got != want || err == nil {
+				r.Errorf("%s: held is %t, after the error %v", user, got, err)
+			}
+		}
+	})
+}

@@ -55,6 +55,15 @@ func (c Cluster) Operators(change *model.Change, subject model.ObjectRef, crds [
 	return operators
 }
 
+// OperatedBy returns the CRDs in the API groups that some workloads of a change control or convert.
+func (c Cluster) OperatedBy(operators []model.Workload, change *model.Change) []*model.CRD {
+	groups := sets.New[string]()
+	for _, candidate := range c.Rights.Candidates(operators, c.Config) {
+		groups = groups.Union(c.groupsOf(candidate, change)).Union(c.Recent[candidate.Ref()])
+	}
+	return slices.DeleteFunc(slices.Clone(c.CRDs), func(crd *model.CRD) bool { return !groups.Has(crd.Group) })
+}
+
 // mayBeOperators returns the workloads that may write anything, that were operators lately, or that some Services select.
 func (c Cluster) mayBeOperators(services []model.Service) []model.Workload {
 	writers := sets.New[model.ObjectRef]()
