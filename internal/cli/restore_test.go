@@ -94,6 +94,17 @@ func TestRestoreReconnectsOwners(t *testing.T) {
 	})
 }
 
+func TestRestoreBringsBackAnOwnerFirstAndItsStatusOnRequest(t *testing.T) {
+	memtest.Run(t, func(c *memtest.Cluster) {
+		c.Apply(acme.CRD)
+		child := acme.Widget("child", ", ownerReferences: [{apiVersion: acme.example/v1, kind: Widget, name: parent, uid: old}]")
+		parent := acme.Widget("parent", ", uid: old") + "status: {ready: true}\n"
+		c.WithInput(manifest.Documents(child, parent)).Plugin("restore", "-f", "-", "--yes", "--status").OK("Created 2")
+		wantOwner(c, acme.Widgets+"/child", acme.Widgets+"/parent")
+		memtest.WantEqual[any](c, map[string]any{"ready": true}, c.Get(acme.Name, acme.Widgets+"/parent").Object["status"])
+	})
+}
+
 func TestObjectsOfADeletedCRDComeBackWithTheirStatusAndWhatTheyOwned(t *testing.T) {
 	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
 		const widget = acme.Widgets + "/w"

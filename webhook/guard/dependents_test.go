@@ -100,7 +100,9 @@ func TestAnOperatorWithoutACRDIsGuardedByItsName(t *testing.T) {
 
 		c.Finalize("balancer", "ingress/web")
 		memtest.Settle()
-		release.Uninstall().OK()
+		// It is no operator any more, so its uninstall does not depend on lifeguard.
+		c.Lifeguard.Stop()
+		release.As("colleague").Uninstall().OK()
 		census.Gone()
 	})
 }

@@ -52,6 +52,7 @@ func TestAnOperatorMovesAndEveryObjectKeepsItsUID(t *testing.T) {
 
 		moved.Override("true")
 		moved.Uninstall().OK("kept CRD")
+		c.WantGone("", "crd/gizmos.acme.example")
 		c.Apply(acme.Chart.String())
 		census.Intact()
 	})

@@ -61,8 +61,15 @@ func TestATenantsRecordAffectsNoOtherRelease(t *testing.T) {
 		census := release.Census()
 		for _, claimed := range []string{acme.Name, "tenant"} {
 			for _, override := range []string{"", "erase-unsaved"} {
-				uninstallRecord(c, recordValue(c, claimed, acme.Name, manifest.Documents(guardedChart...)), override).OK().Omits("acme/w")
+				uninstallRecord(c, recordValue(c, claimed, acme.Name, manifest.Documents(guardedChart...)+"---\n"+inertHook), override).OK().Omits("acme/w")
 				c.Kubectl("delete", "secret/record", "-n", "tenant").OK()
+			}
+		}
+		for _, resource := range []string{"events", "configmaps"} {
+			for name, object := range c.List(resource) {
+				if object.GetNamespace() == "tenant" {
+					c.Errorf("lifeguard made %s %s from the tenant's record", resource, name)
+				}
 			}
 		}
 		c.Kubectl("delete", "--dry-run=server", "configmap/settings", "-n", acme.Name).OK()
