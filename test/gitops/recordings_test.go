@@ -3,6 +3,7 @@
 package gitops
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
@@ -25,6 +26,9 @@ func recordRemoval(t *testing.T, tool tool, command string, refused recording.Cl
 	o := newOperator(t)
 	bundle := recording.Operator(o.Name)
 	s := tool.install(o.Cluster, o.Name, bundle)
+	if tool.kind == argoCD.kind {
+		awaitSeenByArgoCD(s, len(tool.removable(bundle)))
+	}
 	removable := o.Cluster.CensusOf(tool.removable(bundle).String())
 
 	files := map[string]string{argoCD.kind: "argocd", flux.kind: "flux"}
@@ -42,4 +46,16 @@ func recordRemoval(t *testing.T, tool tool, command string, refused recording.Cl
 		harness.Eventually(t, "a retry", func() error { return harness.Unless(recorder.Retrying(), "no delete was sent twice") })
 	}
 	recorder.Check()
+}
+
+// awaitSeenByArgoCD waits until Argo CD's cache has an Application's objects, CRDs aside. A sync can end before that, and
+// Argo CD deletes only what its cache has.
+func awaitSeenByArgoCD(s *source, objects int) {
+	s.c.Helper()
+	harness.Eventually(s.c, "Argo CD to see the objects of "+s.name, func() error {
+		kinds := s.kubectl("get", "-o", `jsonpath={.status.resources[?(@.status=="Synced")].kind}`).Stdout
+		seen := strings.Fields(strings.ReplaceAll(kinds, "CustomResourceDefinition", ""))
+		// Every source has one more ConfigMap.
+		return harness.Unless(len(seen) == objects+1, "it has seen %v", seen)
+	})
 }
