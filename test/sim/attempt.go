@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -52,6 +53,10 @@ func (a *attempt) isUninstall() bool { return isUninstall(a.command) }
 // its answer was lost.
 func (a *attempt) isAllowedUninstall() bool {
 	return a.isUninstall() && a.announcement() != nil && a.announcement().outcome() != refused
+}
+
+func (a *attempt) startedWithErase() bool {
+	return slices.Contains(slices.Collect(maps.Values(a.overrides)), erase)
 }
 
 func (a *attempt) sentOf(class recording.Class) []*sent {

@@ -37,15 +37,13 @@ func (c *checker) isLateArrival(a *attempt, s *sent, widget *life) bool {
 	})
 }
 
-// acceptsErasure reports whether the override erase is set on one of the operator's objects, or went with one. Helm's
-// write of a record wipes it, so there it also counts for the user whose uninstall it got allowed, and for the
+// acceptsErasure reports whether the override erase is set on one of the operator's objects, or went with one. The pass
+// of an uninstall needs no proof, so the override also counts for the user whose uninstall it got allowed, and for the
 // ServiceAccounts as which its hooks may run.
 func (c *checker) acceptsErasure(a *attempt, at time.Time) bool {
 	o := a.operator
-	for _, value := range a.overrides {
-		if value == erase {
-			return true
-		}
+	if a.startedWithErase() {
+		return true
 	}
 	for _, carrier := range o.allCarriers() {
 		if slices.ContainsFunc(c.history.of(carrier), func(l *life) bool { return l.gone.Before(at) && overrideOf(l.last) == erase }) {
@@ -54,6 +52,6 @@ func (c *checker) acceptsErasure(a *attempt, at time.Time) bool {
 	}
 	return slices.ContainsFunc(o.attempts, func(earlier *attempt) bool {
 		carriesOut := earlier.user == a.user || strings.HasPrefix(a.user, "system:serviceaccount:")
-		return earlier.isAllowedUninstall() && carriesOut && earlier.start.Before(at) && earlier.overrides[targetOf(earlier.announcement().Write)] == erase
+		return earlier.isAllowedUninstall() && carriesOut && earlier.start.Before(at) && earlier.startedWithErase()
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/crd-lifeguard/crd-lifeguard/test/sim/recording"
 )
 
 // checkAllowedFinishes follows a removal from the request that lifeguard allowed.
@@ -18,19 +20,20 @@ func (c *checker) checkAllowedFinishes(a *attempt) {
 		return
 	}
 	for _, s := range a.sent {
-		if !s.at.Before(start.answered) && s.isStopped() && !s.wasLost() && !c.mayBeJudgedAgain(a, s, started.start) && !c.isTakenForDead(a, s) {
+		if !s.at.Before(start.answered) && s.isStopped() && !s.wasLost() && !c.mayBeJudgedAgain(a, s, started.start) && !c.isBoundBySecond(a, s) {
 			c.broke(allowedFinishes, a, s, fmt.Sprintf("though %s was allowed", start))
 		}
 	}
 }
 
-// isTakenForDead reports whether the user has been refused a second uninstall, after the first had been silent for so
-// long that lifeguard took it for dead. The second one's hold then binds the first too.
-func (c *checker) isTakenForDead(a *attempt, s *sent) bool {
+// isBoundBySecond reports whether the user has been refused a second uninstall, whose hold may stop a write of the first.
+// It may stop the first one's hook, when nothing is deleted yet. It may stop any write once the first has been silent
+// for so long that lifeguard takes it for dead.
+func (c *checker) isBoundBySecond(a *attempt, s *sent) bool {
 	return a.isUninstall() && slices.ContainsFunc(a.operator.attempts, func(second *attempt) bool {
 		refusal := second.announcement()
 		return second.isUninstall() && second.user == a.user && second.start.After(a.start) && refusal != nil && refusal.isStopped() &&
-			refusal.at.Before(s.at) && !isAtWork(a, refusal.at, -c.clocksApart())
+			refusal.at.Before(s.at) && (s.Class() == recording.HookCreations || !isAtWork(a, refusal.at, -c.clocksApart()))
 	})
 }
 
