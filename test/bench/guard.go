@@ -15,7 +15,6 @@ func guard(c *harness.Cluster) {
 	// No call is made for a release that is left alone, so it stands for a cluster without lifeguard.
 	lifeguard := c.InstallChart("releases: [{namespace: alone, name: alone, ignore: true}]", nil)
 	lifeguard.Replica = lifeguard.StartReplica(lifeguard.Port)
-	bundle(c)
 	syncs(c, lifeguard)
 	for _, helm := range []harness.Helm{harness.Helm3, harness.Helm4} {
 		guarded := standin.NewPolicyController(c.Using(helm), "guarded", "guarded", policyGroup)
@@ -30,6 +29,8 @@ func guard(c *harness.Cluster) {
 		adoption(guarded)
 	}
 	erasure(c)
+	// Last, because the leader goes on judging the refused bundle for as long as its holds last.
+	bundle(c)
 	lifeguard.Kill()
 	crowdOfRefusals(harness.Start(c))
 }
