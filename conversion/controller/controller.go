@@ -53,11 +53,13 @@ type Controller struct {
 // crdState is what the leader remembers of a CRD that needs attention. All of it may be lost: the next
 // leader only waits again.
 type crdState struct {
-	// The controller's mutex guards these two.
+	// The controller's mutex guards these three.
 	fingerprint cacheFingerprint
 	state       orphan.State
+	// unread means that no worker has taken the CRD up yet.
+	unread bool
 
-	// The CRD's worker alone uses the rest.
+	// Once it has, the CRD's worker alone uses the rest.
 	timers       orphan.Timers
 	operatorGone orphan.Timer
 	rescue       orphan.RescueLease
@@ -89,11 +91,15 @@ func (c *Controller) Run(ctx context.Context, onTrustChange func(func(string))) 
 
 func (c *Controller) reader() cluster.Reader { return c.Inventory.Reader() }
 
-// stateOf returns nil for a CRD that is not tracked.
-func (c *Controller) stateOf(name string) *crdState {
+// takeUp returns the state of a CRD for its worker, or nil if it is not tracked.
+func (c *Controller) takeUp(name string) *crdState {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.tracked[name]
+	tracked := c.tracked[name]
+	if tracked != nil {
+		tracked.unread = false
+	}
+	return tracked
 }
 
 // needsAttention reports whether the caches still see something amiss.

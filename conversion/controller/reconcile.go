@@ -17,7 +17,7 @@ import (
 
 // reconcile brings one CRD up to date from live reads. Watches that it starts end with leading.
 func (c *Controller) reconcile(ctx, leading context.Context, name string) (time.Duration, error) {
-	tracked := c.stateOf(name)
+	tracked := c.takeUp(name)
 	if tracked == nil {
 		return 0, nil
 	}

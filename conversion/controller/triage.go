@@ -27,6 +27,8 @@ type cacheFingerprint struct {
 	fenced         bool
 	fenceAvailable bool
 	caBundle       string
+	// urgent means that something is to be done without waiting for orphanGrace.
+	urgent bool
 }
 
 // triageAll looks through the caches for CRDs that need live reads, so that a healthy cluster causes none.
@@ -38,14 +40,13 @@ func (c *Controller) triageAll(context.Context, string) (time.Duration, error) {
 	defer c.mu.Unlock()
 	for name := range fingerprints {
 		if c.tracked[name] == nil {
-			c.tracked[name] = &crdState{state: orphan.Healthy}
+			c.tracked[name] = &crdState{state: orphan.Healthy, unread: true}
 		}
 	}
 	counts := map[orphan.State]int{orphan.Healthy: len(all)}
 	for name, tracked := range c.tracked {
 		if tracked.fingerprint != fingerprints[name] {
-			tracked.fingerprint = fingerprints[name]
-			c.work.Add(name)
+			c.noteChange(name, tracked, fingerprints[name])
 		}
 		counts[tracked.state]++
 		counts[orphan.Healthy]--
@@ -56,12 +57,33 @@ func (c *Controller) triageAll(context.Context, string) (time.Duration, error) {
 	return 0, nil
 }
 
+// noteChange has a CRD read live. The first read of one that has only lost its operator waits for a part of the grace:
+// in an uninstall the CRD itself goes a moment later, and then there is nothing to read.
+func (c *Controller) noteChange(name string, tracked *crdState, fingerprint cacheFingerprint) {
+	tracked.fingerprint = fingerprint
+	switch {
+	case !tracked.unread || fingerprint.urgent:
+		c.work.Add(name)
+	case fingerprint == cacheFingerprint{}:
+		delete(c.tracked, name)
+	default:
+		c.work.AddAfter(name, c.Config.OrphanGrace.Value()/5)
+	}
+	switch {
+	case !tracked.unread:
+	case fingerprint.serviceMissing:
+		tracked.timers.ServiceGone = tracked.timers.ServiceGone.Started(time.Now())
+	default:
+		tracked.timers.ServiceGone = orphan.Timer{}
+	}
+}
+
 // fingerprints has one for each CRD that needs attention, and for each that is fenced but gone.
 func (c *Controller) fingerprints(all []*model.CRD) map[string]cacheFingerprint {
 	fence, _ := c.Inventory.Fence.Get(names.Fence)
 	fingerprints := map[string]cacheFingerprint{}
 	for _, name := range adoption.Fenced(fence) {
-		fingerprints[name] = cacheFingerprint{fenced: true}
+		fingerprints[name] = cacheFingerprint{fenced: true, urgent: true}
 	}
 	candidates := sync.OnceValue(func() []operator.Candidate {
 		cached := c.Inventory.Cluster(c.Config)
@@ -80,6 +102,7 @@ func (c *Controller) fingerprints(all []*model.CRD) map[string]cacheFingerprint 
 		_, fingerprint.operated = operator.Running(candidates(), crd)
 		fingerprint.groupServed = slices.ContainsFunc(orphan.GroupServices(all, crd.Group), c.serviceExists)
 		if conversionMatters || !fingerprint.operated && !fingerprint.groupServed {
+			fingerprint.urgent = inProgress || crd.Adopt == model.AdoptAlways
 			fingerprint.resourceVersion = crd.ResourceVersion
 			fingerprint.fenceAvailable = adoption.FenceAvailable(fence)
 			fingerprint.caBundle = string(c.Endpoint().CABundle)

@@ -34,6 +34,7 @@ type Reader interface {
 	CRDAt(ctx context.Context, name, resourceVersion string) (*model.CRD, error)
 	EachObject(ctx context.Context, crd *model.CRD, namespace string, visit func(model.Object), enough func() bool) (more bool, err error)
 	ClaimOwners(context.Context) *impact.ClaimOwners
+	Workloads(ctx context.Context, namespace string) ([]model.Workload, error)
 	Pods(ctx context.Context, namespace string) ([]model.Workload, error)
 	Node(context.Context, model.ObjectRef, model.Kinds) (model.Node, model.Fact)
 	Installers(context.Context, model.ObjectRef) ([]model.Installer, error)

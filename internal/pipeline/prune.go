@@ -23,7 +23,7 @@ const (
 // refused. Whoever else deletes a workload is warned: many charts' upgrade notes ask for just that.
 func (j *Judge) DeletePart(ctx context.Context, d Deletion) *verdict.Verdict {
 	harmless := verdict.New(j.removalOf(d), nil)
-	if j.Terms.Begun {
+	if j.Terms.Judged {
 		return harmless
 	}
 	installers, err := j.installersAtWork(ctx, d)
@@ -33,6 +33,9 @@ func (j *Judge) DeletePart(ctx context.Context, d Deletion) *verdict.Verdict {
 	// An owned workload is made again, and an ordinary sync needs no more reads.
 	if len(installers) == 0 && (!d.IsWorkload() || len(d.OwnerReferences) > 0) {
 		return harmless
+	}
+	if j.watched && slices.ContainsFunc(installers, appliesFirst) {
+		j.awaitApplied(ctx, d.Namespace)
 	}
 	lineage, err := j.shape.Lineage(ctx)
 	if err != nil {
@@ -51,6 +54,27 @@ func (j *Judge) DeletePart(ctx context.Context, d Deletion) *verdict.Verdict {
 		}
 	}
 	return j.deleteByHand(ctx, d, lineage)
+}
+
+// appliesFirst reports whether an installer may have created a workload just before it prunes one.
+func appliesFirst(installer model.Installer) bool { return installer.Sync == model.Unannounced }
+
+// awaitApplied waits until the watches have every workload of a namespace. The one that takes over from a renamed
+// operator is only a moment old. Without it the prune is refused, and tried again.
+func (j *Judge) awaitApplied(ctx context.Context, namespace string) {
+	ctx, cancel := context.WithTimeout(ctx, partAnnouncement)
+	defer cancel()
+	live, _ := j.reader.Workloads(ctx, namespace)
+	for {
+		lineage, err := j.shape.Lineage(ctx)
+		isUnknown := func(workload model.Workload) bool {
+			known, _ := lineage.Find(workload.Ref())
+			return workload.Running && known.UID != workload.UID
+		}
+		if err != nil || !slices.ContainsFunc(live, isUnknown) || !kube.Pause(ctx, kube.Poll) {
+			return
+		}
+	}
 }
 
 // installersAtWork returns the Applications and Kustomizations that may be the ones to delete a part.

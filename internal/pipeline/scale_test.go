@@ -54,16 +54,18 @@ func addRelease(cluster *impact.Cluster, workload model.Workload) {
 	})
 }
 
-// emptyCluster has a shape, and no object that depends on it.
-type emptyCluster struct {
+// tracedShape has only a lineage.
+type tracedShape struct {
 	pipeline.Shape
-	pipeline.Reader
 	lineage *impact.Lineage
 }
 
-func (c emptyCluster) Lineage(context.Context) (*impact.Lineage, error) { return c.lineage, nil }
+func (s tracedShape) Lineage(context.Context) (*impact.Lineage, error) { return s.lineage, nil }
 
-func (emptyCluster) Callers(context.Context) []model.Caller { return nil }
+func (tracedShape) Callers(context.Context) []model.Caller { return nil }
+
+// emptyCluster has no object that depends on an operator.
+type emptyCluster struct{ pipeline.Reader }
 
 func (emptyCluster) EachObject(context.Context, *model.CRD, string, func(model.Object), func() bool) (bool, error) {
 	return false, nil
@@ -78,10 +80,12 @@ func BenchmarkLargeCluster(b *testing.B) {
 		lineage.Recent = lineage.Operated()
 		return lineage
 	}
-	traced := emptyCluster{lineage: trace()}
+	traced := tracedShape{lineage: trace()}
 	namespace := pipeline.Deletion{Node: cluster.Namespaces[0]}
 	manifest := model.Manifest{Release: cluster.Workloads[0].Marks.Release(), Objects: model.Listed()}
-	judge := func() *pipeline.Judge { return pipeline.NewWatchingJudge(b.Context(), traced, traced, cluster.Config) }
+	judge := func() *pipeline.Judge {
+		return pipeline.NewWatchingJudge(b.Context(), traced, emptyCluster{}, cluster.Config)
+	}
 	for name, work := range map[string]func(){
 		"a new lineage":    func() { trace() },
 		"the registration": func() { traced.lineage.Guarded() },

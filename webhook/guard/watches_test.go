@@ -81,3 +81,11 @@ func TestABrokenWatchRefusesOnlyTheVerdictsThatNeedIt(t *testing.T) {
 		census.Gone()
 	})
 }
+
+func TestAnUpgradeThatRenamesTheWorkloadWarnsOfNothingWhileAWatchLags(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		release := c.Install([]string{acme.Chart.String()}, acme.Dependent)
+		c.Lifeguard.FreezeWatches("deployments")
+		release.Upgrade(acme.Chart.Replace("controller-a", "controller-b").String()).OK().Omits("crd-lifeguard")
+	})
+}

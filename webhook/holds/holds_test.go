@@ -222,3 +222,16 @@ func TestAFailedReadLeavesToThePolicyWhatThatHas(t *testing.T) {
 		}
 	})
 }
+
+func TestAReplicaThatLagsDoesNotUndoThePolicy(t *testing.T) {
+	run(t, func(r *rig) {
+		r.check(r.hold(0, "admin"))
+		lagging := r.replicas[1]
+		lagging.store.last.Store(&state{})
+		writes := len(r.cluster.Changes())
+		r.check(lagging.policy.sync(r.Context()))
+		if changes := r.cluster.Changes()[writes:]; len(changes) > 0 {
+			r.Errorf("it wrote %s", changes[0].Resource)
+		}
+	})
+}

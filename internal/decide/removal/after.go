@@ -1,8 +1,6 @@
 package removal
 
 import (
-	"slices"
-
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -117,8 +115,6 @@ func newPass(r Request, s Standing, v *verdict.Verdict) *Pass {
 		pass.Proof = Proof{Reference: r.Object.Reference(), UID: r.Object.UID}
 	case pass.Override != "":
 		pass.Proof = Proof{Reference: v.Override.Holder.Reference(), UID: v.Override.UID, Annotated: true}
-	case !slices.ContainsFunc(v.Sorted(), isJudgedInFull):
-		return nil
 	}
 	if len(pass.UIDs) == 0 {
 		return nil
@@ -139,11 +135,6 @@ func (p *Pass) addAttempt(r Request, s Standing, v *verdict.Verdict) {
 		p.Owners = nil
 	}
 	p.Owners = model.Distinct(append(p.Owners, r.Release))
-}
-
-// isJudgedInFull reports whether a node is a CRD, a Namespace or an owner.
-func isJudgedInFull(node model.Node) bool {
-	return !node.IsWorkload() && node.GroupKind != model.ServiceKind
 }
 
 // laterUIDs identify the objects of a removal whose deletion a webhook judges. The deleted object itself is not among

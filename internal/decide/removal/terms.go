@@ -14,6 +14,9 @@ type Terms struct {
 	// Begun means that the removal was allowed and is under way, so a refusal could no longer keep the operator.
 	Begun bool
 
+	// Judged means that the object is a workload whose deletion an earlier verdict has covered.
+	Judged bool
+
 	override string
 	owners   []model.Owner
 	// keeps means that the object is a CRD that stays if it has any object at all.
@@ -44,6 +47,7 @@ func (s Standing) Terms(r Request) Terms {
 	for _, each := range s.Passes {
 		t.owners = append(t.owners, each.Owners...)
 	}
+	t.Judged = r.Object.IsWorkload() && (t.Begun || pass.User == r.User)
 	t.byHelm = pass.isUninstall() && pass.User == r.User
 	switch {
 	case isKept:
