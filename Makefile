@@ -47,6 +47,7 @@ test-stories: ## Run the longer stories on a real API server
 
 test-large: ## Test many removals at once, a large cluster, and large objects under the chart's memory limit (Linux)
 	go test -count=1 -timeout=40m -tags=slow -run='^TestLarge' -v ./test/e2e
+	go test -count=1 -timeout=40m -tags=slow -run='RoundTrip' -v ./test/sim
 
 test-race: ## Run the unit tests, and the server under random faults, with the race detector
 	CGO_ENABLED=1 go test -race $(UNITS)
