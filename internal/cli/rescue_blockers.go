@@ -74,9 +74,10 @@ func (r *rescue) removeBlockers(ctx context.Context, blockers []backend.DeadConf
 		err := r.requireDead(ctx, api.Service)
 		if err == nil {
 			// The API server keeps writing its status, so only the UID can be required.
-			options := metav1.NewPreconditionDeleteOptions(string(api.Object.GetUID()))
+			options := exactly(api.Object)
+			options.Preconditions.ResourceVersion = nil
 			err = whileWebhooksLinger(func() error {
-				return r.clients.Dynamic.Resource(backend.APIServiceResource).Delete(ctx, api.Name, *options)
+				return r.clients.Dynamic.Resource(backend.APIServiceResource).Delete(ctx, api.Name, options)
 			})
 		}
 		r.record("apiservice/"+api.Name, kube.IgnoreNotFound(err))

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
@@ -142,6 +141,6 @@ func (k *kindRescue) freeTooLarge(ctx context.Context, t target, live *objects.P
 	}
 	// That write had both preconditions, and has changed the resourceVersion.
 	options := exactly(live)
-	options.Preconditions = &metav1.Preconditions{UID: options.Preconditions.UID}
+	options.Preconditions.ResourceVersion = nil
 	return t.InOriginalVersion(live).Delete(ctx, live.GetName(), options)
 }

@@ -100,21 +100,23 @@ func authored(packed *objects.Packed) (map[string]any, error) {
 
 // deleteExactly deletes the object only if it is still as it was read.
 func (t target) deleteExactly(ctx context.Context, live *objects.Packed) error {
-	return t.InOriginalVersion(live).Delete(ctx, live.GetName(), pastHolds(exactly(live), live.GroupVersionKind().GroupKind()))
+	return t.InOriginalVersion(live).Delete(ctx, live.GetName(), exactly(live))
 }
 
-// pastHolds adds what kubectl delete --now sends, since the user's own refused uninstall may have put the object on
-// hold. Only a Pod has a grace period, and it keeps its own.
-func pastHolds(options metav1.DeleteOptions, kind schema.GroupKind) metav1.DeleteOptions {
-	if kind != model.PodKind {
+// exactly is the options that delete an object only as it was read. They include what kubectl delete --now sends, since
+// the user's own refused uninstall may have put the object on hold. Only a Pod has a grace period, and it keeps its own.
+func exactly(live identified) metav1.DeleteOptions {
+	options := metav1.DeleteOptions{
+		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())},
+		PropagationPolicy: new(metav1.DeletePropagationBackground),
+	}
+	if live.GroupVersionKind().GroupKind() != model.PodKind {
 		options.GracePeriodSeconds = new(int64(removal.GraceOfNow))
 	}
 	return options
 }
 
-func exactly(live metav1.Object) metav1.DeleteOptions {
-	return metav1.DeleteOptions{
-		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())},
-		PropagationPolicy: new(metav1.DeletePropagationBackground),
-	}
+type identified interface {
+	metav1.Object
+	GroupVersionKind() schema.GroupVersionKind
 }

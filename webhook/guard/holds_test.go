@@ -77,6 +77,19 @@ func TestTheDeletesThatARefusalAdvisesWorkUnderItsHold(t *testing.T) {
 	})
 }
 
+func TestRescueWorksUnderTheHoldOfItsUser(t *testing.T) {
+	const deadWebhook = "- {name: widgets.acme.example, admissionReviewVersions: [v1], sideEffects: None, " +
+		"clientConfig: {service: {name: missing, namespace: acme}}, " +
+		"rules: [{operations: [UPDATE], apiGroups: [acme.example], apiVersions: ['*'], resources: [widgets]}]}\n"
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		release := c.Install([]string{acme.CRD, manifest.WebhookConfiguration("Validating", acme.Name, deadWebhook)}, finalizedWidget)
+		release.Uninstall().Fails("would be erased")
+		c.Kubectl("delete", "widgets.acme.example/w", "-n", acme.Name).OK()
+		c.Plugin("rescue", acme.Widgets, "--yes", "--finalizer=example.com/clean-up").OK("Cleared")
+		c.WantGone(acme.Name, acme.Widgets+"/w", "validatingwebhookconfiguration/acme")
+	})
+}
+
 func TestAnUpgradeFreesOnlyWhatItDropsFromTheHoldOfAHelmAtWork(t *testing.T) {
 	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
 		release := installGuarded(c, manifest.ConfigMap("dropped"))
