@@ -49,8 +49,10 @@ test-large: ## Test many removals at once, a large cluster, and large objects un
 	go test -count=1 -timeout=40m -tags=slow -run='^TestLarge' -v ./test/e2e
 	go test -count=1 -timeout=40m -tags=slow -run='RoundTrip' -v ./test/sim
 
+# In a synctest bubble all timers share one context of the race detector, which crashes when two processors use it at
+# once (https://go.dev/issue/78156). So the unit tests get one processor. The server under faults has them all.
 test-race: ## Run the unit tests, and the server under random faults, with the race detector
-	CGO_ENABLED=1 go test -race $(UNITS)
+	CGO_ENABLED=1 go test -race -cpu=1 $(UNITS)
 	LIFEGUARD_RACE=true go test -count=1 -timeout=40m -tags=slow -run='^TestChaos' ./test/e2e
 
 test-platforms: ## Test with two API servers, lost objects, unreachable pods, long waits, Prometheus and Kubernetes 1.30
