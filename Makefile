@@ -1,5 +1,5 @@
 VERSION ?= $(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
-GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo go tool -modfile=test/tools/lint/go.mod golangci-lint)
+GOLANGCI_LINT ?= go tool -modfile=test/tools/lint/go.mod golangci-lint
 FUZZTIME ?= 1m
 # The tests of whole refusals, which also run on the oldest Kubernetes.
 REFUSALS := Is(Refused)?Whole|TwoAPIServers|NoExpression|DeletingABundle|GuardThatIsOff
@@ -49,10 +49,8 @@ test-large: ## Test many removals at once, a large cluster, and large objects un
 	go test -count=1 -timeout=40m -tags=slow -run='^TestLarge' -v ./test/e2e
 	go test -count=1 -timeout=40m -tags=slow -run='RoundTrip' -v ./test/sim
 
-# In a synctest bubble all timers share one context of the race detector, which crashes when two processors use it at
-# once (https://go.dev/issue/78156). So the unit tests get one processor. The server under faults has them all.
 test-race: ## Run the unit tests, and the server under random faults, with the race detector
-	CGO_ENABLED=1 go test -race -cpu=1 $(UNITS)
+	CGO_ENABLED=1 go test -race $(UNITS)
 	LIFEGUARD_RACE=true go test -count=1 -timeout=40m -tags=slow -run='^TestChaos' ./test/e2e
 
 test-platforms: ## Test with two API servers, lost objects, unreachable pods, long waits, Prometheus and Kubernetes 1.30

@@ -22,9 +22,5 @@ jobs:
         with:
           go-version-file: go.mod
       - uses: mamba-org/setup-micromamba@v2
-        with:
-          environment-name: lint
-          condarc: "channels: [conda-forge]"
-          create-args: golangci-lint=2.12.2
       - run: make lint
       - run: make test

@@ -4,11 +4,10 @@ package rawjson
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"slices"
 	"sync"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // ErrNotObject is the error for a value that should have been an object.

@@ -2,10 +2,9 @@ package view
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"maps"
 	"slices"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/rawjson"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/names"

@@ -3,15 +3,14 @@ package backup
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"io"
 	"regexp"
 	"slices"
 	"strconv"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/rawjson"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"

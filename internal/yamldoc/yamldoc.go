@@ -4,13 +4,13 @@ package yamldoc
 import (
 	"bufio"
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"regexp"
 
-	"github.com/go-json-experiment/json/jsontext"
 	goyaml "go.yaml.in/yaml/v2"
 	"sigs.k8s.io/yaml"
 )

@@ -5,8 +5,8 @@ import (
 	"context"
 	"sync"
 
-	celgo "github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/types/ref"
+	celgo "cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/types/ref"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"

@@ -2,10 +2,10 @@ package guard
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 
-	"github.com/go-json-experiment/json"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/removal"

@@ -1,9 +1,9 @@
 package objects
 
 import (
+	"encoding/json/v2"
 	"fmt"
 
-	"github.com/go-json-experiment/json"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"

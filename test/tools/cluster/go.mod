@@ -1,6 +1,6 @@
 module github.com/crd-lifeguard/crd-lifeguard/test/tools/cluster
 
-go 1.26.0
+go 1.27.0
 
 replace k8s.io/api => k8s.io/api v0.37.2
 

@@ -1,7 +1,7 @@
 // Pins the two controllers of Flux that apply a git repository.
 module github.com/crd-lifeguard/crd-lifeguard/test/tools/flux
 
-go 1.26.0
+go 1.27.0
 
 require (
 	github.com/fluxcd/kustomize-controller v1.9.6

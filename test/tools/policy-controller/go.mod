@@ -1,6 +1,6 @@
 module github.com/crd-lifeguard/crd-lifeguard/test/tools/policy-controller
 
-go 1.26.0
+go 1.27.0
 
 tool github.com/sigstore/policy-controller/cmd/webhook
 

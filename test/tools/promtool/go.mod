@@ -1,7 +1,7 @@
 // Pins Prometheus's own tool, which tests the alerts.
 module github.com/crd-lifeguard/crd-lifeguard/test/tools/promtool
 
-go 1.26.7
+go 1.27.0
 
 tool github.com/prometheus/prometheus/cmd/promtool
 
