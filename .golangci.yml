@@ -96,7 +96,7 @@ linters:
             - k8s.io/apimachinery/pkg/types
             - k8s.io/apimachinery/pkg/util/sets
             - k8s.io/apimachinery/pkg/util/validation
-            - k8s.io/apiextensions-apiserver/pkg/apis/
+            - k8s.io/apiextensions-api/pkg/apis/
             - k8s.io/apiserver/pkg/authentication/
             - k8s.io/utils/ptr
             - *config

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsv1 "k8s.io/apiextensions-api/pkg/apis/apiextensions/v1"
 
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/adoption"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"

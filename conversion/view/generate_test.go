@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsv1 "k8s.io/apiextensions-api/pkg/apis/apiextensions/v1"
 )
 
 type props = apiextensionsv1.JSONSchemaProps

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsv1 "k8s.io/apiextensions-api/pkg/apis/apiextensions/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/crd-lifeguard/crd-lifeguard/conversion/rawjson"

@@ -77,7 +77,7 @@ func (c *Cache[T]) OnChange(listener func(key string)) {
 }
 
 // change edits the items under the lock, and then tells the listeners of the keys that apply returns.
-func (c *Cache[T]) change(apply func() (keys []string)) error {
+func (c *Cache[T]) change(apply func() (keys []string)) {
 	c.mu.Lock()
 	keys := apply()
 	listeners := c.listeners
@@ -87,7 +87,6 @@ func (c *Cache[T]) change(apply func() (keys []string)) error {
 			listener(key)
 		}
 	}
-	return nil
 }
 
 // follower is both ends of a reflector: the lister and the store. It summarises each page as it
@@ -136,7 +135,7 @@ func (f *follower[T]) WatchWithContext(ctx context.Context, options metav1.ListO
 }
 
 func (f *follower[T]) Replace([]any, string) error {
-	return f.cache.change(func() (keys []string) {
+	f.cache.change(func() (keys []string) {
 		before := f.cache.items
 		f.cache.items = f.listed
 		for key, item := range f.listed {
@@ -147,6 +146,7 @@ func (f *follower[T]) Replace([]any, string) error {
 		}
 		return slices.AppendSeq(keys, maps.Keys(before))
 	})
+	return nil
 }
 
 func (f *follower[T]) Add(object any) error { return f.Update(object) }
@@ -157,24 +157,26 @@ func (f *follower[T]) Update(object any) error {
 	if !f.wanted(item) {
 		return f.Delete(object)
 	}
-	return f.cache.change(func() []string {
+	f.cache.change(func() []string {
 		if old, found := f.cache.items[key]; found && reflect.DeepEqual(old, item) {
 			return nil
 		}
 		f.cache.items[key] = item
 		return []string{key}
 	})
+	return nil
 }
 
 func (f *follower[T]) Delete(object any) error {
 	key := keyOf(object.(metav1.Object))
-	return f.cache.change(func() []string {
+	f.cache.change(func() []string {
 		if _, found := f.cache.items[key]; !found {
 			return nil
 		}
 		delete(f.cache.items, key)
 		return []string{key}
 	})
+	return nil
 }
 
 func (f *follower[T]) Resync() error { return nil }
