@@ -3,11 +3,13 @@
 package reports
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 )
@@ -21,8 +23,15 @@ var CRDs = []string{
 	"reports.openreports.io", "clusterreports.openreports.io",
 }
 
-// PolicyCRDs hold the policies of the results whose source is "kyverno".
-var PolicyCRDs = []string{"clusterpolicies.kyverno.io", "policies.kyverno.io"}
+// PolicyCRDs hold the policies that say whether a scan evaluates them.
+var PolicyCRDs = []string{
+	"clusterpolicies.kyverno.io", "policies.kyverno.io",
+	"validatingpolicies.policies.kyverno.io", "namespacedvalidatingpolicies.policies.kyverno.io",
+	"imagevalidatingpolicies.policies.kyverno.io", "namespacedimagevalidatingpolicies.policies.kyverno.io",
+}
+
+// classicSource is that of the results of a Policy or a ClusterPolicy. Each newer kind has its own, as "KyvernoValidatingPolicy".
+const classicSource = "kyverno"
 
 // Decision is what to do with a report. It completes "N reports ...".
 type Decision string
@@ -49,21 +58,34 @@ type result struct {
 // Policies says, for each rule of each existing policy, whether a background scan evaluates it.
 type Policies map[rule]bool
 
-type rule struct{ policy, name string }
+// rule has no name for a policy of the newer kinds, which is scanned whole or not at all.
+type rule struct{ source, policy, name string }
 
-// Add takes in a Policy or ClusterPolicy.
+// Add takes in an object of one of the PolicyCRDs.
 func (p Policies) Add(object *objects.Object) error {
 	var policy struct {
 		Spec struct {
 			Background *bool            `json:"background"`
 			Rules      []map[string]any `json:"rules"`
+			Evaluation struct {
+				Mode       string `json:"mode"`
+				Background struct {
+					Enabled *bool `json:"enabled"`
+				} `json:"background"`
+			} `json:"evaluation"`
 		} `json:"spec"`
 	}
 	err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &policy)
+	if kind := object.GroupVersionKind(); kind.Group == "policies.kyverno.io" {
+		evaluation := policy.Spec.Evaluation
+		source := "Kyverno" + strings.TrimPrefix(kind.Kind, "Namespaced")
+		p[rule{source: source, policy: objects.Name(object)}] = ptr.Deref(evaluation.Background.Enabled, true) && cmp.Or(evaluation.Mode, "Kubernetes") == "Kubernetes"
+		return err
+	}
 	background := policy.Spec.Background == nil || *policy.Spec.Background
 	for _, r := range policy.Spec.Rules {
 		name, _ := r["name"].(string)
-		p[rule{objects.Name(object), name}] = background && (r["validate"] != nil || r["verifyImages"] != nil)
+		p[rule{classicSource, objects.Name(object), name}] = background && (r["validate"] != nil || r["verifyImages"] != nil)
 	}
 	return err
 }
@@ -76,8 +98,11 @@ func (p Policies) scanned(r result) bool {
 	if r.Properties["process"] == "admission review" || slices.Contains(admissionSources, r.Source) {
 		return false
 	}
-	name := strings.TrimPrefix(strings.TrimPrefix(r.Rule, "autogen-cronjob-"), "autogen-")
-	if scanned, known := p[rule{r.Policy, name}]; known && r.Source == "kyverno" {
+	var name string
+	if r.Source == classicSource {
+		name = strings.TrimPrefix(strings.TrimPrefix(r.Rule, "autogen-cronjob-"), "autogen-")
+	}
+	if scanned, known := p[rule{r.Source, r.Policy, name}]; known {
 		return scanned
 	}
 	return r.Properties["process"] == "background scan"
