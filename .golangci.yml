@@ -161,14 +161,14 @@ linters:
           allow: [*adoption, *decide, *cluster, *backup, *kube, *model, *config, *metrics, *names, *text]
         operator:
           list-mode: lax
-          files: ["**/internal/decide/operator/**", "!$test"]
+          files: ["**/internal/decide/{operator,graph}/**", "!$test"]
           deny: *module
           allow: [*model, *config, *names]
         impact-and-orphan:
           list-mode: lax
           files: ["**/internal/decide/{impact,orphan}/**", "!$test"]
           deny: *module
-          allow: [github.com/crd-lifeguard/crd-lifeguard/internal/decide/operator, *model, *config, *text]
+          allow: [github.com/crd-lifeguard/crd-lifeguard/internal/decide/operator, github.com/crd-lifeguard/crd-lifeguard/internal/decide/graph, *model, *config, *text]
         verdict:
           list-mode: lax
           files: ["**/internal/decide/verdict/**", "!$test"]

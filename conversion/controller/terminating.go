@@ -60,6 +60,6 @@ func (c *Controller) trySaving(ctx context.Context, crd *model.CRD) (orphan.Savi
 func (c *Controller) saveAll(ctx context.Context, crd *model.CRD) error {
 	return c.Saver.Save(ctx, backup.Job{
 		Operation: backup.Operation{User: names.Product, Reason: "let the deletion of CRD " + crd.Name + " finish"},
-		Items:     []backup.Item{{CRD: crd, Whole: true, Required: true, Need: func(metav1.Object) model.Need { return model.MustBeSaved }}},
+		Items:     []backup.Item{{CRD: crd, Whole: true, Most: model.MustBeSaved, Need: func(metav1.Object) model.Need { return model.MustBeSaved }}},
 	}).Failed
 }

@@ -1,16 +1,12 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 )
-
-// youngest is the age below which a snapshot never makes room for another.
-const youngest = 24 * time.Hour
 
 // lastWritten is when the snapshot got its newest part.
 func (e Entry) lastWritten() time.Time { return e.parts[len(e.parts)-1].Written }
@@ -46,47 +42,4 @@ func (s Store) Expire(ctx context.Context, retention time.Duration, observe func
 		}
 		return requeueAfter, failures
 	})
-}
-
-// makeRoom deletes the oldest snapshots, as far as a new part needs it.
-func (s Store) makeRoom(ctx context.Context, operation Operation, bytes int64) error {
-	entries, err := s.Entries(ctx)
-	if err != nil {
-		return err
-	}
-	evicted, err := toEvict(entries, operation, s.Limit-bytes, s.Limit/2-bytes, time.Now())
-	for _, entry := range evicted {
-		err = cmp.Or(err, s.delete(ctx, entry.parts))
-	}
-	return err
-}
-
-// toEvict returns the oldest snapshots that must go, so that all the rest have at most room bytes and, for
-// a partial operation, the partial ones at most partialRoom. It returns none if that cannot be reached.
-func toEvict(entries []Entry, operation Operation, room, partialRoom int64, now time.Time) ([]Entry, error) {
-	for _, entry := range entries {
-		room -= entry.Bytes()
-		if entry.Partial {
-			partialRoom -= entry.Bytes()
-		}
-	}
-	var evicted []Entry
-	for _, entry := range entries {
-		helps := room < 0 || operation.Partial && partialRoom < 0 && entry.Partial
-		if !helps || entry.Name == operation.Name || now.Sub(entry.lastWritten()) < youngest {
-			continue
-		}
-		evicted = append(evicted, entry)
-		room += entry.Bytes()
-		if entry.Partial {
-			partialRoom += entry.Bytes()
-		}
-	}
-	switch {
-	case room < 0:
-		return nil, errors.New("snapshotLimit is full of snapshots that are under a day old")
-	case operation.Partial && partialRoom < 0:
-		return nil, errors.New("the half of snapshotLimit that removals of Namespaces may use is full")
-	}
-	return evicted, nil
 }

@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"compress/gzip"
@@ -18,8 +17,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/yaml"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
@@ -68,20 +65,20 @@ type position struct {
 	// Series is the same for the parts of one pass over a CRD's objects, and only the last has the End.
 	Series string     `json:"series,omitempty"`
 	End    *seriesEnd `json:"end,omitempty"`
+	// Precaution means that no erasure rests on the part: its objects are expected to stay, or are derived.
+	Precaution bool `json:"precaution,omitempty"`
 }
 
 // seriesEnd says what a whole series has.
 type seriesEnd struct {
 	Parts int       `json:"parts"`
 	CRD   types.UID `json:"crd"`
-	// Whole means that it has all objects of the CRD. Otherwise it has those that the Removal takes.
+	// Whole means that the CRD itself goes. Otherwise the series is for the objects that the Removal affects.
 	Whole   bool   `json:"whole,omitempty"`
 	Removal string `json:"removal"`
 	// Again counts its objects of which an earlier series has an older copy.
 	Again int `json:"again,omitempty"`
-	// OnlyRequired means that it leaves the own and derived objects to another series, which may fail.
-	OnlyRequired bool `json:"onlyRequired,omitempty"`
-	// Newest is the highest resourceVersion that it has seen. An object with a higher one is not in it.
+	// Newest is the highest resourceVersion of its objects. An object that has a higher one by now has changed.
 	Newest string `json:"newest"`
 }
 
@@ -119,8 +116,10 @@ type Entry struct {
 	CRDs    []string  `json:"crds"`
 	Objects int       `json:"objects"`
 	Created time.Time `json:"created"`
-	// Incomplete means that its saving is still going on, or was cut off. Nothing was let go for it then.
+	// Incomplete means that its saving is still going on, or was cut off.
 	Incomplete bool `json:"incomplete,omitempty"`
+	// Precaution means that its objects were expected to stay, or were derived.
+	Precaution bool `json:"precaution,omitempty"`
 
 	parts []part
 }
@@ -148,6 +147,7 @@ func entriesOf(all []part) []Entry {
 		entries[i].add(p)
 	}
 	for i, entry := range entries {
+		entries[i].Precaution = !slices.ContainsFunc(entry.parts, func(p part) bool { return !p.Precaution })
 		entries[i].Incomplete = slices.ContainsFunc(entry.parts, func(p part) bool { return p.Series != "" && entry.end(p.Series) == nil })
 	}
 	return entries
@@ -184,6 +184,11 @@ func (e Entry) end(series string) *seriesEnd {
 	return end
 }
 
+// wholeParts returns the parts of the series that have all theirs.
+func (e Entry) wholeParts() []part {
+	return slices.DeleteFunc(slices.Clone(e.parts), func(p part) bool { return p.Series == "" || e.end(p.Series) == nil })
+}
+
 // Each calls read with the text of each part of a snapshot, in the order in which they were written.
 func (s Store) Each(ctx context.Context, name string, read func(io.Reader) error) error {
 	entries, err := s.Entries(ctx)
@@ -195,35 +200,23 @@ func (s Store) Each(ctx context.Context, name string, read func(io.Reader) error
 		return errors.New("it is not found in namespace " + s.Namespace)
 	}
 	for _, p := range entries[i].parts {
-		secret, err := s.secrets().Get(ctx, p.name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		plain, err := gzip.NewReader(bytes.NewReader(secret.Data[dataKey]))
-		if err != nil {
-			return fmt.Errorf("key %s of Secret %s is not gzip: %w", dataKey, p.name, err)
-		}
-		if err := read(plain); err != nil {
+		if err := s.read(ctx, p, read); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// savedUIDs returns those of a snapshot's objects. They serve only to count, so a failed read just gives fewer.
-func (s Store) savedUIDs(ctx context.Context, name string) sets.Set[types.UID] {
-	uids := sets.New[types.UID]()
-	_ = s.Each(ctx, name, func(part io.Reader) error {
-		documents := yaml.NewYAMLReader(bufio.NewReader(part))
-		for document, err := documents.Read(); err == nil; document, err = documents.Read() {
-			var object metav1.PartialObjectMetadata
-			if json.Unmarshal(document, &object) == nil {
-				uids.Insert(object.UID)
-			}
-		}
-		return nil
-	})
-	return uids
+func (s Store) read(ctx context.Context, p part, read func(io.Reader) error) error {
+	secret, err := s.secrets().Get(ctx, p.name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	plain, err := gzip.NewReader(bytes.NewReader(secret.Data[dataKey]))
+	if err != nil {
+		return fmt.Errorf("key %s of Secret %s is not gzip: %w", dataKey, p.name, err)
+	}
+	return read(plain)
 }
 
 // delete removes some parts. Already gone is success.

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
@@ -21,21 +23,29 @@ func stored(name string, age time.Duration, partial bool) part {
 }
 
 func TestWhichSnapshotsMakeRoom(t *testing.T) {
-	entries := entriesOf([]part{stored("young", time.Hour, false), stored("old", 2*youngest, true), stored("oldest", 3*youngest, false), stored("young-partial", 0, true)})
+	precaution := stored("precaution", youngest, false)
+	precaution.Precaution = true
+	entries := entriesOf([]part{stored("young", time.Hour, false), stored("old", 2*youngest, true), stored("oldest", 3*youngest, false), stored("young-partial", 0, true), precaution})
+	erasure, derived := claim{mayEvict: true}, claim{isPrecaution: true}
 	for name, tc := range map[string]struct {
-		operation         Operation
-		room, partialRoom int64
-		want              string
+		room         claim
+		operation    Operation
+		limit, bytes int64
+		want         string
 	}{
-		"there is room":                {Operation{}, 40, 0, ""},
-		"the oldest goes first":        {Operation{}, 39, 0, "oldest"},
-		"then the next":                {Operation{}, 20, 0, "oldest old"},
-		"none under a day old":         {Operation{}, 19, 0, "full"},
-		"never the operation's own":    {Operation{Name: "oldest"}, 39, 0, "old"},
-		"a partial one, in its half":   {Operation{Partial: true}, 40, 19, "old"},
-		"that half is full of the new": {Operation{Partial: true}, 40, 9, "full"},
+		"there is room":                        {erasure, Operation{}, 60, 10, ""},
+		"the oldest goes first":                {erasure, Operation{}, 60, 11, "oldest"},
+		"then the next":                        {erasure, Operation{}, 60, 30, "oldest old"},
+		"none under a day old":                 {erasure, Operation{}, 60, 41, "full"},
+		"never the operation's own":            {erasure, Operation{Name: "oldest"}, 60, 11, "old"},
+		"a partial one, in its half":           {erasure, Operation{Partial: true}, 100, 31, "old"},
+		"that half is full of the new":         {erasure, Operation{Partial: true}, 100, 41, "full"},
+		"a precaution, in its quarter":         {claim{mayEvict: true, isPrecaution: true}, Operation{}, 100, 16, "precaution"},
+		"a precaution evicts no erasure":       {claim{mayEvict: true, isPrecaution: true}, Operation{}, 48, 12, "full"},
+		"derived objects take what is free":    {derived, Operation{}, 100, 15, ""},
+		"and evict not even an old precaution": {derived, Operation{}, 100, 16, "full"},
 	} {
-		evicted, err := toEvict(entries, tc.operation, tc.room, tc.partialRoom, now)
+		evicted, err := tc.room.toEvict(entries, tc.operation, tc.limit, tc.bytes, now)
 		var got []string
 		for _, entry := range evicted {
 			got = append(got, entry.Name)
@@ -83,21 +93,47 @@ func TestWhatAnEarlierSeriesCovers(t *testing.T) {
 	}
 }
 
-func TestARetrySavesWhatNoEarlierSeriesHas(t *testing.T) {
+func TestARetrySavesWhatTheSnapshotLacks(t *testing.T) {
+	held := holdings{"erased": {newest: "10"}, "expected-to-stay": {newest: "10", isPrecaution: true}}
 	for name, tc := range map[string]struct {
-		earlier    seriesEnd
-		version    string
-		need, want model.Need
+		uid     types.UID
+		version string
+		need    model.Need
+		want    bool
 	}{
-		"a saved dependent":            {seriesEnd{Newest: "10", OnlyRequired: true}, "9", model.MustBeSaved, model.NotSaved},
-		"one that has changed since":   {seriesEnd{Newest: "10"}, "11", model.MustBeSaved, model.MustBeSaved},
-		"a saved report":               {seriesEnd{Newest: "10"}, "9", model.SavedIfItFits, model.NotSaved},
-		"a report whose series failed": {seriesEnd{Newest: "10", OnlyRequired: true}, "9", model.SavedIfItFits, model.SavedIfItFits},
+		"a saved dependent":                {"erased", "10", model.MustBeSaved, true},
+		"one that has changed since":       {"erased", "11", model.MustBeSaved, false},
+		"an older one that was passed by":  {"other", "9", model.MustBeSaved, false},
+		"a precaution, for another":        {"expected-to-stay", "9", model.Precaution, true},
+		"no erasure rests on a precaution": {"expected-to-stay", "9", model.SavedIfItFits, false},
 	} {
-		s := newSurvey(Item{CRD: &model.CRD{}, Need: func(metav1.Object) model.Need { return tc.need }}, "uninstall")
-		s.follow(&tc.earlier)
-		if got := s.need(&metav1.ObjectMeta{ResourceVersion: tc.version}); got != tc.want {
-			t.Errorf("%s: got %v, want %v", name, got, tc.want)
+		if got := held.has(&metav1.ObjectMeta{UID: tc.uid, ResourceVersion: tc.version}, tc.need); got != tc.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestWhichErasuresShareASnapshot(t *testing.T) {
+	first := stored("a", 0, false)
+	first.operation.User, first.crd, first.Series, first.End = "admin", "clusters.example.com", "s", &seriesEnd{Parts: 1, CRD: "clusters", Whole: true}
+	entry := entriesOf([]part{first})[0]
+	job := func(user, crd string, uid types.UID, group string) Job {
+		return Job{User: user, Groups: sets.New(group), Items: []Item{{CRD: &model.CRD{Name: crd, UID: uid}, Whole: true}}}
+	}
+	for name, tc := range map[string]struct {
+		job   Job
+		after time.Duration
+		want  bool
+	}{
+		"the operator's next CRD":      {job("admin", "machines.example.com", "machines", "example.com"), sharedFor, true},
+		"too late":                     {job("admin", "machines.example.com", "machines", "example.com"), 2 * sharedFor, false},
+		"by another user":              {job("other", "machines.example.com", "machines", "example.com"), 0, false},
+		"another operator's":           {job("admin", "things.example.org", "things", "example.org"), 0, false},
+		"the same CRD, made again":     {job("admin", "clusters.example.com", "again", "example.com"), 0, false},
+		"the same CRD, at a later try": {job("other", "clusters.example.com", "clusters", "example.com"), reusedFor, true},
+	} {
+		if got := tc.job.belongsTo(entry, now.Add(tc.after)); got != tc.want {
+			t.Errorf("%s: got %t", name, got)
 		}
 	}
 }

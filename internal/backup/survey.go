@@ -3,7 +3,10 @@ package backup
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
+	"log/slog"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,34 +17,25 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
-// survey is what a list of a CRD's metadata shows.
+// survey is one item of a run, and what the lists of its objects show.
 type survey struct {
 	Item
+
+	run      *run
 	resource schema.GroupVersionResource
-	// since is the resourceVersion up to which earlier series have the objects of each need, and end is
-	// for the new ones.
-	since map[model.Need]string
-	end   seriesEnd
-	// unsaved counts the objects since then, by their need.
+	// err is why the objects could not be surveyed.
+	err error
+	// held are the objects that the snapshot has from earlier requests.
+	held holdings
+	// defined means that it has the CRD.
+	defined bool
+	// unsaved counts the objects that it lacks, by their need, and erases means that some object is erased.
 	unsaved map[model.Need]int
+	erases  bool
 }
 
-func newSurvey(item Item, removal string) *survey {
-	return &survey{
-		Item: item, since: map[model.Need]string{}, unsaved: map[model.Need]int{},
-		end: seriesEnd{CRD: item.CRD.UID, Whole: item.Whole, Removal: removal},
-	}
-}
-
-// isResumed reports whether an earlier series has some of the objects.
-func (s *survey) isResumed() bool { return len(s.since) > 0 }
-
-// follow notes what an earlier series has.
-func (s *survey) follow(earlier *seriesEnd) {
-	s.since[model.MustBeSaved] = earlier.Newest
-	if !earlier.OnlyRequired {
-		s.since[model.SavedIfItFits] = earlier.Newest
-	}
+func (r *run) newSurvey(item Item, err error) *survey {
+	return &survey{Item: item, run: r, err: err, defined: slices.Contains(r.earlier.CRDs, item.CRD.Name), unsaved: map[model.Need]int{}}
 }
 
 // isNewer compares two resourceVersions of one resource. One that cannot be compared counts as newer.
@@ -50,65 +44,124 @@ func isNewer(version, than string) bool {
 	return err != nil || order > 0
 }
 
-// need is an object's, or none if an earlier series has it.
-func (s *survey) need(object metav1.Object) model.Need {
+// note counts an object, and returns its need. That is none if the snapshot has the object as it is.
+func (s *survey) note(object metav1.Object) model.Need {
 	need := s.Need(object)
-	if !isNewer(object.GetResourceVersion(), s.since[need]) {
-		return model.NotSaved
+	s.erases = s.erases || need > model.Precaution || need == model.SavedLast && s.mayErase()
+	if s.held.has(object, need) {
+		need = model.NotSaved
 	}
+	s.unsaved[need]++
 	return need
 }
 
-// note counts an object.
-func (s *survey) note(object metav1.Object) {
-	s.unsaved[s.need(object)]++
-	if isNewer(object.GetResourceVersion(), s.end.Newest) {
-		s.end.Newest = object.GetResourceVersion()
+// take lists the metadata, in a version in which all objects can be read. Where any version will do, it ends at the first
+// unsaved object of the highest need: saving that lists them all, and a list takes the API server most of the time.
+func (s *survey) take(ctx context.Context) {
+	if s.err != nil {
+		return
 	}
-}
-
-// take lists the metadata, in a version in which all objects can be read. Where any version will do, it ends at the
-// first object that must be saved: each then lists them all, and a list takes the API server most of the time.
-func (s *survey) take(ctx context.Context, clients *kube.Clients) error {
-	s.end.Newest = s.since[model.MustBeSaved]
+	store := s.run.store
+	s.held = store.holdings(ctx, s.run.earlier, s.CRD.UID)
 	err := kube.InAnyVersion(s.CRD, func(resource schema.GroupVersionResource) error {
 		s.resource = resource
 		clear(s.unsaved)
 		note := func(object *metav1.PartialObjectMetadata) { s.note(object) }
-		enough := func() bool { return s.CRD.Webhook == nil && s.unsaved[model.MustBeSaved] > 0 }
-		_, err := clients.MetadataOf(resource, metav1.NamespaceAll).Paged(2000).FirstPage(20).Until(ctx, note, enough)
+		enough := func() bool { return s.CRD.Webhook == nil && s.unsaved[s.Most] > 0 }
+		_, err := store.Clients.MetadataOf(resource, metav1.NamespaceAll).Paged(2000).FirstPage(20).Until(ctx, note, enough)
 		return err
 	})
 	if err != nil {
-		return &ReadError{CRD: s.CRD.Name, Err: err}
+		s.err = &ReadError{CRD: s.CRD.Name, Err: err}
 	}
-	return nil
 }
 
-// each hands over the originals of the objects that have some need, a batch at a time. For those that must be saved it
-// takes the survey anew, from the same list.
-func (s *survey) each(ctx context.Context, clients *kube.Clients, need model.Need, use func([]*objects.Packed) error) (count int, err error) {
-	client := objects.Client{Clients: clients, CRD: s.CRD}
-	wanted := func(object metav1.Object) bool {
-		if need == model.MustBeSaved {
-			s.note(object)
+// outcome is how the saving of one series went. Its parts are finished and stay, also beside an error about other objects.
+type outcome struct {
+	written []part
+	room    claim
+	// added counts the objects that the snapshot did not have before.
+	added int
+	err   error
+}
+
+// save writes a series of the objects that have some need. It takes back a series that it cannot finish.
+func (s *survey) save(ctx context.Context, need model.Need, room claim) outcome {
+	if s.err != nil || s.unsaved[need] == 0 {
+		return outcome{err: s.err}
+	}
+	out := &series{
+		store: s.run.store, room: room,
+		next: part{operation: s.run.Operation, crd: s.CRD.Name, Series: rand.Text(), Precaution: room.isPrecaution},
+		end:  seriesEnd{CRD: s.CRD.UID, Whole: s.Whole, Removal: s.run.Reason},
+	}
+	var definitions []part
+	var err error
+	if !s.defined {
+		definitions, err = s.run.store.putDefinitions(ctx, part{operation: s.run.Operation, Precaution: room.isPrecaution}, s.CRD.Name, s.run.Namespaces)
+	}
+	var skipped error
+	if err == nil {
+		skipped, err = s.addAll(ctx, need, out)
+	}
+	if err == nil {
+		err = out.finish(ctx)
+	}
+	if room.keepsPart && errors.Is(err, errNoRoom) && len(out.written) > 0 {
+		skipped, err = err, out.cutShort(ctx)
+	}
+	written := slices.Concat(definitions, out.written)
+	if err != nil || len(out.written) == 0 {
+		s.takeBack(ctx, written)
+		return outcome{err: cmp.Or(err, skipped)}
+	}
+	s.defined = true
+	return outcome{written: written, room: room, added: out.added(), err: skipped}
+}
+
+// takeBack deletes some parts that the survey has written.
+func (s *survey) takeBack(ctx context.Context, written []part) {
+	if err := s.run.store.delete(ctx, written); err != nil {
+		slog.Warn("a part of a failed save stays until it expires", "error", err)
+	}
+	if slices.ContainsFunc(written, func(p part) bool { return p.crd == "" }) {
+		s.defined = false
+	}
+}
+
+// addAll adds the originals of the objects that have some need, and counts the objects anew from the same list. Only a
+// lenient item goes on past an object that cannot be saved, and skipped then says why.
+func (s *survey) addAll(ctx context.Context, need model.Need, out *series) (skipped, err error) {
+	mayGoOn := func(failure error) error {
+		if s.Lenient && (errors.Is(failure, ErrTooLarge) || errors.Is(failure, objects.ErrOutOfReach)) {
+			skipped = failure
+			return nil
 		}
-		return s.need(object) == need
+		return failure
 	}
-	if need == model.MustBeSaved {
-		clear(s.unsaved)
+	client := objects.Client{Clients: s.run.store.Clients, CRD: s.CRD}
+	batch := NewBatch(func(all []*objects.Packed) error { return mayGoOn(out.add(ctx, all, s.held)) })
+	counted := s.unsaved
+	s.unsaved = map[model.Need]int{}
+	add := func(listed *objects.Packed) {
+		if s.note(listed) != need || err != nil {
+			return
+		}
+		if original, readErr := client.Original(ctx, listed); readErr != nil {
+			err = mayGoOn(&ReadError{CRD: s.CRD.Name, Err: readErr})
+		} else {
+			err = batch.Add(original)
+		}
 	}
-	batch := NewBatch(use)
-	var writeErr error
-	readErr := client.Originals(ctx, s.resource, metav1.NamespaceAll, wanted, func(original *objects.Packed) error {
-		count++
-		writeErr = batch.Add(original)
-		return writeErr
-	})
-	if readErr != nil && writeErr == nil {
-		return 0, &ReadError{CRD: s.CRD.Name, Err: readErr}
+	_, listErr := client.List(s.resource, metav1.NamespaceAll).Until(ctx, add, func() bool { return err != nil })
+	if err == nil && listErr != nil {
+		err = &ReadError{CRD: s.CRD.Name, Err: listErr}
 	}
-	return count, cmp.Or(writeErr, batch.Flush())
+	if err != nil {
+		s.unsaved = counted
+		return skipped, err
+	}
+	return skipped, batch.Flush()
 }
 
 // ReadError is a failure to read the objects of a CRD. Its text names none of them.

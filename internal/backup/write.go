@@ -27,7 +27,10 @@ import (
 var ErrTooLarge = errors.New("an object is too large for a snapshot Secret, even when compressed")
 
 // maxChunk leaves room in a Secret for the header.
-const maxChunk = corev1.MaxSecretSize - 256
+const (
+	maxHeader = 256
+	maxChunk  = corev1.MaxSecretSize - maxHeader
+)
 
 // chunk is some objects as one gzip member. Members can be joined, so a part grows by whole chunks.
 type chunk struct {
@@ -35,6 +38,9 @@ type chunk struct {
 	objects    []*objects.Packed
 	count      int
 }
+
+// size is the most that the chunk takes as a part.
+func (c chunk) size() int64 { return int64(len(c.compressed)) + maxHeader }
 
 func compress(write func(io.Writer) error) ([]byte, error) {
 	var compressed bytes.Buffer
@@ -74,9 +80,6 @@ func (s Store) put(ctx context.Context, p part, content chunk) (part, error) {
 	p.objects = content.count
 	p.Bytes = int64(len(data))
 	p.Written = time.Now().UTC()
-	if err := s.makeRoom(ctx, p.operation, p.Bytes); err != nil {
-		return p, err
-	}
 	// Neither has a value that JSON lacks.
 	operation, _ := json.Marshal(p.operation)
 	position, _ := json.Marshal(p.position)
@@ -116,15 +119,16 @@ func Definitions(ctx context.Context, clients *kube.Clients, crd string, namespa
 	return found, nil
 }
 
-// putDefinitions stores what a restore must create before the objects of a CRD.
-func (s Store) putDefinitions(ctx context.Context, operation Operation, crd string, namespaces []string) (written []part, err error) {
+// putDefinitions stores what a restore must create before the objects of a CRD. The objects are
+// checked for room, with these parts counted.
+func (s Store) putDefinitions(ctx context.Context, template part, crd string, namespaces []string) (written []part, err error) {
 	definitions, err := Definitions(ctx, s.Clients, crd, namespaces...)
 	if err != nil {
 		return nil, err
 	}
 	chunks, err := chunksOf(definitions)
 	for _, content := range chunks {
-		p, putErr := s.put(ctx, part{operation: operation}, content)
+		p, putErr := s.put(ctx, template, content)
 		written = append(written, p)
 		err = cmp.Or(err, putErr)
 	}
@@ -135,54 +139,22 @@ func (s Store) putDefinitions(ctx context.Context, operation Operation, crd stri
 // returns the objects that are saved, also beside an error about the others.
 func (s Store) Append(ctx context.Context, operation Operation, crd string, all []*objects.Packed) (saved []*objects.Packed, err error) {
 	chunks, err := chunksOf(all)
-	if len(chunks) == 0 {
-		return nil, err
-	}
-	if _, err := s.putDefinitions(ctx, operation, crd, nil); err != nil {
-		return nil, err
-	}
+	room := claim{mayEvict: true}
 	for _, content := range chunks {
-		_, putErr := s.put(ctx, part{operation: operation, crd: crd}, content)
+		putErr := s.checkRoom(ctx, operation, room, content.size())
+		if putErr == nil && len(saved) == 0 {
+			_, putErr = s.putDefinitions(ctx, part{operation: operation}, crd, nil)
+		}
+		if putErr == nil {
+			_, putErr = s.put(ctx, part{operation: operation, crd: crd}, content)
+		}
 		if putErr == nil {
 			saved = append(saved, content.objects...)
 		}
 		err = cmp.Or(err, putErr)
 	}
-	return saved, err
-}
-
-// series writes one pass over a CRD's objects into as few parts as hold it, with one in memory.
-type series struct {
-	store   Store
-	next    part
-	pending chunk
-	written []part
-}
-
-func (s *series) add(ctx context.Context, batch []*objects.Packed) error {
-	chunks, tooLarge := chunksOf(batch)
-	for _, content := range chunks {
-		if len(s.pending.compressed)+len(content.compressed) > maxChunk {
-			if err := s.flush(ctx); err != nil {
-				return err
-			}
-		}
-		s.pending.compressed = append(s.pending.compressed, content.compressed...)
-		s.pending.count += content.count
+	if len(saved) > 0 {
+		err = cmp.Or(err, s.evict(ctx, operation, room))
 	}
-	return tooLarge
-}
-
-func (s *series) flush(ctx context.Context) error {
-	p, err := s.store.put(ctx, s.next, s.pending)
-	s.written = append(s.written, p)
-	s.pending = chunk{}
-	return err
-}
-
-// finish writes the last part, which shows that the series is whole.
-func (s *series) finish(ctx context.Context, end seriesEnd) error {
-	end.Parts = len(s.written) + 1
-	s.next.End = &end
-	return s.flush(ctx)
+	return saved, err
 }

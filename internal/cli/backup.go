@@ -100,7 +100,7 @@ func (b *backupRun) findScopes(ctx context.Context, target string) (map[*model.C
 	if err != nil {
 		return nil, err
 	}
-	judge := pipeline.NewJudge(ctx, b.reader(), cfg)
+	judge := pipeline.NewJudge(ctx, b.reader(), cfg.IgnoringNone())
 	judge.Depth = pipeline.NoObjects
 	judge.IgnoresOverrides = true
 	b.crds, err = judge.CRDs(ctx)

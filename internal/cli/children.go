@@ -19,11 +19,13 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/holders"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/graph"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
-// removalSet is the objects that a command removes, and their children: all that they own, at any depth.
+// removalSet is the objects that a command removes, and their children: all that they own, at any depth,
+// with the objects of the Namespaces and CRDs among that.
 type removalSet struct {
 	*operation
 	crds             []*model.CRD
@@ -35,6 +37,7 @@ type removalSet struct {
 	deadAPIs []backend.APIService
 
 	children []cluster.Child
+	graph    *graph.Graph
 }
 
 func addIgnoreUnobserved(cmd *cobra.Command) *bool {
@@ -46,7 +49,7 @@ func (set *removalSet) find(ctx context.Context) error {
 	if len(set.roots) == 0 {
 		return nil
 	}
-	children, gaps := set.reader().Children(ctx, set.crds, set.roots, set.whole)
+	family, gaps := set.reader().Children(ctx, set.crds, set.roots, set.whole)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -60,10 +63,10 @@ func (set *removalSet) find(ctx context.Context) error {
 	if len(gaps) > shown && len(gaps) != len(set.outcome.Unobserved) {
 		set.wrap(yellow, "? ", "  ", fmt.Sprintf("and %d more; -o json lists all", len(gaps)-shown))
 	}
-	set.children = children
+	set.children, set.graph = family.Children, family.Graph
 	set.outcome.Unobserved = gaps
 	set.outcome.Owned = nil
-	for _, child := range children {
+	for _, child := range set.children {
 		set.outcome.Owned = append(set.outcome.Owned, childRef(child))
 	}
 	if len(gaps) > 0 && !set.ignoreUnobserved {
@@ -79,16 +82,21 @@ func (set *removalSet) findAgain(ctx context.Context, childrenGo bool) error {
 	if set.yes {
 		return nil
 	}
-	planned := claimsAmong(set.children)
+	planned := claimsAmong(set.going())
 	if err := set.find(ctx); err != nil {
 		return err
 	}
-	for _, claim := range claimsAmong(set.children) {
+	for _, claim := range claimsAmong(set.going()) {
 		if childrenGo && !slices.ContainsFunc(planned, func(other cluster.Child) bool { return other.UID == claim.UID }) {
 			return fmt.Errorf("%s was not in the plan, so nothing was removed; run the command again", childRef(claim))
 		}
 	}
 	return nil
+}
+
+// going returns the children that Kubernetes deletes with the roots. Another owner keeps each of the others.
+func (set *removalSet) going() []cluster.Child {
+	return slices.DeleteFunc(slices.Clone(set.children), func(child cluster.Child) bool { return !child.Goes })
 }
 
 func childRef(child cluster.Child) string {

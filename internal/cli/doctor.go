@@ -31,6 +31,9 @@ observed.`,
 				cfg = config.Default()
 			}
 			report := doctor.Examine(ctx, s.reader(), doctor.Options{Config: cfg, ServerNamespace: s.serverNamespace, Patience: patience})
+			if s.output != "" {
+				report.RewriteCommands(s.point)
+			}
 			if err := s.emit(report, func() { s.showReport(report) }); err != nil {
 				return err
 			}

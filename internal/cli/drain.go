@@ -76,7 +76,7 @@ func (op *operation) drain(ctx context.Context, name string, options drainOption
 	if err != nil {
 		return err
 	}
-	judge := pipeline.NewJudge(ctx, op.reader(), cfg)
+	judge := pipeline.NewJudge(ctx, op.reader(), cfg.IgnoringNone())
 	judge.Depth = pipeline.Every
 	// An override says that the harm is accepted, not that there is nothing to drain.
 	judge.IgnoresOverrides = true
@@ -130,11 +130,11 @@ func afterDrain(about subject, v judged) text.Advice {
 	case about.record != nil && (manager.Exists() || about.record.ByFlux()):
 		return text.Advice{Text: drained + "To uninstall it, remove its HelmRelease."}
 	case about.record != nil:
-		return text.Advice{Text: drained + "To uninstall it", Command: helm.UninstallCommand(about.record.StorageID())}
+		return text.Advice{Text: drained + "To uninstall it, which deletes all its own objects", Command: helm.UninstallCommand(about.record.StorageID())}
 	case manager.Syncs():
 		return text.Advice{Text: drained + "To remove it, take it out of the source of " + manager.Title() + "."}
 	}
-	return text.Advice{Text: drained + "To delete it", Command: text.In(about.node.Namespace, "kubectl", "delete", about.node.Argument())}
+	return text.Advice{Text: drained + "To delete it, with whatever else it holds or owns, unsaved", Command: text.In(about.node.Namespace, "kubectl", "delete", about.node.Argument())}
 }
 
 // planDrain makes the dependents the roots of a removal, shows the plan, and returns their CRDs.
@@ -149,8 +149,8 @@ func (op *operation) planDrain(ctx context.Context, findings []*verdict.Finding,
 	if err := removed.find(ctx); err != nil {
 		return nil, err
 	}
-	op.showDrain(findings, removed.children)
-	removed.warnOfVolumes(ctx, removed.children)
+	op.showDrain(findings, removed.going())
+	removed.warnOfVolumes(ctx, removed.going())
 	return crds, nil
 }
 
@@ -260,7 +260,8 @@ func (op *operation) awaitDrained(ctx context.Context, timeout time.Duration, ne
 		// What is not even being deleted is new, or has come back, and no wait helps with that.
 		if time.Now().After(deadline) || going == 0 && !v.Has(model.Unobserved) {
 			op.explainLeft(v.Verdict)
-			op.record(v.title(), fmt.Errorf("%s; if the operator is not running, see kubectl lifeguard doctor", v.Summary()))
+			op.advise("", "If the operator is not running, see", "kubectl lifeguard doctor")
+			op.record(v.title(), errors.New(v.Summary()))
 			return nil
 		}
 		if going != reported {

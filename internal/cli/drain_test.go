@@ -96,7 +96,7 @@ func TestCheckAndDrainTakeACRDOrANamespace(t *testing.T) {
 				c.Kubectl("annotate", target, "crd-lifeguard.io/allow-delete=erase").OK()
 				c.Plugin("check", target).OK("allowed by its override")
 				time.AfterFunc(5*time.Second, func() { c.Finalize("default", acme.Widgets+"/w") })
-				c.Plugin("drain", target, "--yes").OK("To delete it: kubectl delete " + target)
+				c.Plugin("drain", target, "--yes").OK("unsaved: kubectl delete " + target)
 				c.WantGone("default", acme.Widgets+"/w")
 			})
 		})

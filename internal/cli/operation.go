@@ -37,6 +37,7 @@ type operation struct {
 
 // outcome is the JSON and YAML output of an operation.
 type outcome struct {
+	Cluster string   `json:"cluster"`
 	Plan    []string `json:"plan"`
 	Applied bool     `json:"applied"`
 	Backups []string `json:"backups,omitempty"`
@@ -77,6 +78,7 @@ func (s *session) asOperation(cmd *cobra.Command, verb string, run func(context.
 	cmd.Flags().BoolVarP(&op.yes, "yes", "y", false, "Do not ask")
 	cmd.Flags().BoolVar(&op.dryRun, "dry-run", false, "Show the plan and change nothing")
 	cmd.RunE = s.run(func(ctx context.Context, args []string) error {
+		op.outcome.Cluster = op.title
 		op.answers = bufio.NewReader(s.streams.In)
 		err := run(ctx, op, args)
 		if errors.Is(err, errListed) {
@@ -96,7 +98,7 @@ func (s *session) asOperation(cmd *cobra.Command, verb string, run func(context.
 // plan adds a step to the plan, and shows it.
 func (op *operation) plan(format string, args ...any) {
 	if len(op.outcome.Plan) == 0 {
-		op.say("Plan:")
+		op.say("Plan, for %s:", op.title)
 	}
 	op.outcome.Plan = append(op.outcome.Plan, fmt.Sprintf(format, args...))
 	op.wrap("", fmt.Sprintf("  %d. ", len(op.outcome.Plan)), "     ", fmt.Sprintf(format, args...))

@@ -25,6 +25,7 @@ type printer struct {
 	out      io.Writer
 	width    int
 	terminal bool
+	destination
 }
 
 func newPrinter(out io.Writer) *printer {
@@ -85,7 +86,7 @@ func (p *printer) advise(indent, purpose, command string) {
 
 // command writes a command. It is never wrapped, so that it can be pasted.
 func (p *printer) command(indent, command string) {
-	_, _ = fmt.Fprintln(p.out, indent+p.paint(bold, text.Line(command)))
+	_, _ = fmt.Fprintln(p.out, indent+p.paint(bold, text.Line(p.point(command))))
 }
 
 // explain writes the lines of a verdict, which the server sends as warnings.

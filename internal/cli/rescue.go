@@ -50,6 +50,7 @@ lifeguard's server only if the objects need converting.`,
 	cmd.Flags().BoolVar(&r.cascade, "cascade", false, "Let Kubernetes delete what the objects own, volume claims too")
 	cmd.Flags().BoolVar(&r.live, "live", false, "Also take the finalizers off built-in objects that are not being deleted")
 	cmd.Flags().StringSliceVar(&r.notOperators, holders.NotOperatorFlag, nil, "A workload that may write the objects but is not their operator, as KIND/NAMESPACE/NAME")
+	cmd.Flags().StringSliceVar(&r.bypassed, bypassFlag, nil, "An admission webhook from which to exempt just these objects, during the rescue")
 	ignoreUnobserved := addIgnoreUnobserved(cmd)
 	return s.asOperation(cmd, "Cleared", func(ctx context.Context, op *operation, args []string) error {
 		if i := slices.IndexFunc(r.request.Named, func(name string) bool { return !model.IsControllerFinalizer(name) }); i >= 0 {
@@ -71,7 +72,7 @@ type rescue struct {
 	// arguments are empty for --all.
 	arguments                       []string
 	request                         orphan.Request
-	notOperators                    []string
+	notOperators, bypassed          []string
 	cascade, live, ignoreUnobserved bool
 
 	config     *config.Config
@@ -97,7 +98,7 @@ func (r *rescue) run(ctx context.Context) error {
 	if err := r.findTargets(ctx); err != nil {
 		return err
 	}
-	blockers, err := backend.DeadWebhooks(ctx, r.clients, r.isInTheWay)
+	blockers, down, err := backend.SilentWebhooks(ctx, r.clients, r.isInTheWay)
 	if err != nil {
 		return err
 	}
@@ -111,6 +112,9 @@ func (r *rescue) run(ctx context.Context) error {
 		return err
 	}
 	if err := r.showPlan(ctx, removed, blockers); err != nil {
+		return err
+	}
+	if err := r.planBypass(ctx, down); err != nil {
 		return err
 	}
 	if err := r.confirm(ctx); err != nil {
@@ -228,8 +232,24 @@ func (r *rescue) carryOut(ctx context.Context, removed *removalSet, blockers []b
 		return err
 	}
 	r.removeBlockers(ctx, blockers)
+	return r.freeTargets(ctx, removed, children)
+}
+
+// freeTargets detaches the children that stay, and frees the targets. It attaches the children of any that lives on again.
+func (r *rescue) freeTargets(ctx context.Context, removed *removalSet, children []target) error {
 	going := r.goingChildren(removed)
-	blocked := r.detach(ctx, removed.roots, children, going)
+	kept := keptChildren(removed.roots, children, going)
+	exempt := slices.Clone(kept)
+	for _, kind := range r.kinds {
+		exempt = append(exempt, kind.targets...)
+	}
+	endBypass, err := r.bypass(ctx, exempt)
+	defer endBypass()
+	if err != nil {
+		return err
+	}
+	blocked := r.detach(ctx, removed.roots, kept)
+	defer r.reattach(context.WithoutCancel(ctx), kept)
 	for _, kind := range r.kinds {
 		kind.awaitChildren(removed.children, going)
 		if err := kind.freeUnblocked(ctx, blocked); err != nil {
@@ -270,6 +290,9 @@ func (r *rescue) commandWith(flags ...string) string {
 	}
 	for _, workload := range r.notOperators {
 		words = append(words, "--"+holders.NotOperatorFlag+"="+workload)
+	}
+	for _, webhook := range r.bypassed {
+		words = append(words, "--"+bypassFlag+"="+webhook)
 	}
 	for _, flag := range []struct {
 		name string

@@ -18,6 +18,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cli/backend"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
 // isInTheWay reports whether a webhook, when dead, refuses a write to some target, or keeps Kubernetes from
@@ -62,7 +63,12 @@ func (r *rescue) backUpBlockers(ctx context.Context, blockers []backend.DeadConf
 		}
 		saved = append(saved, r.shelf.Add(packed))
 	}
-	return r.backUp(ctx, "webhooks", saved)
+	if err := r.backUp(ctx, "webhooks", saved); err != nil || len(saved) == 0 {
+		return err
+	}
+	file := r.outcome.Backups[len(r.outcome.Backups)-1]
+	r.advise("", "If their operator comes back, create those that were deleted again", text.Command("kubectl", "lifeguard", "restore", "-f", file))
+	return nil
 }
 
 // removeBlockers takes the webhooks first, since one may refuse the deletion of an APIService.

@@ -3,21 +3,14 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
 // goingChildren returns those that do not outlive their owners. In a Terminating Namespace nothing can.
@@ -30,19 +23,21 @@ func (r *rescue) goingChildren(removed *removalSet) sets.Set[types.UID] {
 			}
 		}
 	}
-	going := sets.New[types.UID]()
-	byOwner := map[types.UID][]types.UID{}
+	var lost []types.UID
 	for _, child := range removed.children {
 		// Nobody who deletes a Deployment means to keep its ReplicaSets.
 		isMachinery := remadeKinds.Has(child.Kind.GroupKind) && builtIn.HasAny(child.Owners...)
-		if r.cascade || child.Deleting || r.namespaceGoes(child.Namespace) || isMachinery {
-			going.Insert(child.UID)
-		}
-		for _, owner := range child.Owners {
-			byOwner[owner] = append(byOwner[owner], child.UID)
+		if child.Goes && (r.cascade || isMachinery) || child.Deleting || r.namespaceGoes(child.Namespace) {
+			lost = append(lost, child.UID)
 		}
 	}
-	return going.Insert(impact.Descendants(going, byOwner)...)
+	going := sets.New(lost...)
+	if len(lost) > 0 {
+		for _, object := range removed.graph.Along(lost, nil) {
+			going.Insert(object.UID)
+		}
+	}
+	return going
 }
 
 // planChildren says what becomes of the children, and returns those that go.
@@ -101,42 +96,6 @@ func (r *rescue) claimsLetGo(ctx context.Context) ([]cluster.Child, error) {
 	return claims, nil
 }
 
-// detach takes the roots out of the owner references of their children, so that the garbage collector
-// leaves those. It returns why some roots must stay.
-func (r *rescue) detach(ctx context.Context, roots cluster.Roots, children []target, going sets.Set[types.UID]) map[types.UID]error {
-	isRoot := func(owner metav1.OwnerReference) bool {
-		_, found := roots[owner.UID]
-		return found
-	}
-	direct := slices.DeleteFunc(slices.Clone(children), func(child target) bool {
-		return !slices.ContainsFunc(child.saved.GetOwnerReferences(), isRoot) || going.Has(child.saved.GetUID())
-	})
-	blocked := map[types.UID]error{}
-	var mu sync.Mutex
-	perObject(ctx, "Detaching", len(direct), func(i int) {
-		child := direct[i]
-		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-			live, err := child.InOriginalVersion(child.saved).Get(ctx, child.saved.GetName(), metav1.GetOptions{})
-			if err != nil || live.GetUID() != child.saved.GetUID() {
-				return err
-			}
-			return whileWebhooksLinger(func() error {
-				return setOwners(ctx, child.InOriginalVersion(live), live, slices.DeleteFunc(live.GetOwnerReferences(), isRoot))
-			})
-		})
-		if err == nil || apierrors.IsNotFound(err) {
-			return
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		for _, owner := range child.saved.GetOwnerReferences() {
-			blocked[owner.UID] = fmt.Errorf("it stays, because %s could not be detached from it: %w", ref(child.saved), err)
-		}
-	})
-	r.warnOfPruning(direct)
-	return blocked
-}
-
 // awaitChildren leaves the garbage collector's finalizers on the objects whose children are still to go.
 func (k *kindRescue) awaitChildren(children []cluster.Child, going sets.Set[types.UID]) {
 	for _, child := range children {
@@ -148,26 +107,4 @@ func (k *kindRescue) awaitChildren(children []cluster.Child, going sets.Set[type
 			}
 		}
 	}
-}
-
-// warnOfPruning names detached children that Argo CD may now take for its own. It prunes no object that
-// has an owner.
-func (r *rescue) warnOfPruning(detached []target) {
-	if r.crdNamed("applications.argoproj.io") == nil {
-		return
-	}
-	var tracked []string
-	for _, child := range detached {
-		if isTracked(child.saved.Open()) {
-			tracked = append(tracked, ref(child.saved))
-		}
-	}
-	if len(tracked) > 0 {
-		r.wrap(yellow, "Warning: ", "", "Argo CD may prune these, now that they have no owner: "+text.Few(tracked)+
-			". To prevent that, annotate them with argocd.argoproj.io/sync-options=Prune=false.")
-	}
-}
-
-func isTracked(object *objects.Packed) bool {
-	return object.GetLabels()["app.kubernetes.io/instance"] != "" || object.GetAnnotations()["argocd.argoproj.io/tracking-id"] != ""
 }

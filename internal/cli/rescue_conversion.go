@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -107,7 +108,7 @@ func (k *kindRescue) stalled(targets []target) bool {
 }
 
 // convertForWrites has the server convert to the storage version too.
-func (k *kindRescue) convertForWrites(ctx context.Context) error {
+func (k *kindRescue) convertForWrites(ctx context.Context) (err error) {
 	if err := k.requireServer(ctx, "are stored in an older version, and cannot be written"); err != nil {
 		return err
 	}
@@ -116,6 +117,12 @@ func (k *kindRescue) convertForWrites(ctx context.Context) error {
 		if err := k.annotateCRD(ctx, k.crd, names.AllowDelete, model.OverrideEraseUnsaved); err != nil {
 			return fmt.Errorf("letting the deletion of %s go on: %w", k.crd.Name, err)
 		}
+		before := k.crd.AllowDelete
+		defer func() {
+			if err != nil {
+				err = errors.Join(err, kube.IgnoreNotFound(k.annotateCRD(context.WithoutCancel(ctx), k.crd, names.AllowDelete, before)))
+			}
+		}()
 	}
 	return k.adopt(ctx, func(ctx context.Context) error {
 		if k.crd.AdoptionMode() != model.FullyAdopted {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
@@ -89,7 +90,7 @@ func (k *kindRescue) free(ctx context.Context, t target, live *objects.Packed) e
 	finalizers := slices.Concat(planned.finalizers, planned.collectors)
 	if planned.deletes && live.GetDeletionTimestamp() == nil {
 		err := whileWebhooksLinger(func() error { return t.deleteExactly(ctx, live) })
-		if apierrors.IsForbidden(err) && k.crd.Adoption != nil {
+		if apierrors.IsForbidden(err) && k.crd.Adoption != nil && t.isRefusedOnlyAsTooLarge(ctx, live) {
 			return cmp.Or(k.freeTooLarge(ctx, t, live, finalizers), stillThere(live, planned))
 		}
 		if err != nil || len(finalizers) == 0 {
@@ -134,6 +135,14 @@ func (k *kindRescue) acceptErasure() map[string]string {
 	return map[string]string{names.AllowDelete: model.OverrideErase}
 }
 
+// isRefusedOnlyAsTooLarge reports whether nothing refuses the deletion of an object but the fence's rule on objects that
+// are too large for a view. The fence waives that rule for this dry run.
+func (t target) isRefusedOnlyAsTooLarge(ctx context.Context, live *objects.Packed) bool {
+	options := exactly(live)
+	options.DryRun = []string{metav1.DryRunAll}
+	return t.InOriginalVersion(live).Delete(ctx, live.GetName(), options) == nil
+}
+
 // freeTooLarge annotates and then deletes an object whose delete the fence refuses without the annotation.
 func (k *kindRescue) freeTooLarge(ctx context.Context, t target, live *objects.Packed, finalizers []string) error {
 	if err := t.RemoveFinalizers(ctx, live, finalizers, k.acceptErasure()); err != nil {
@@ -142,5 +151,5 @@ func (k *kindRescue) freeTooLarge(ctx context.Context, t target, live *objects.P
 	// That write had both preconditions, and has changed the resourceVersion.
 	options := exactly(live)
 	options.Preconditions.ResourceVersion = nil
-	return t.InOriginalVersion(live).Delete(ctx, live.GetName(), options)
+	return t.InOriginalVersion(live).Delete(context.WithoutCancel(ctx), live.GetName(), options)
 }

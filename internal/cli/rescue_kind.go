@@ -110,8 +110,9 @@ func (k *kindRescue) prepare(ctx context.Context) error {
 	case len(missing) > 0:
 		return fmt.Errorf("%s has no object %s, so nothing was removed", k.crd.Name, text.And(sets.List(missing)))
 	case k.stalled(found) && (len(k.named) > 0 || k.within != metav1.NamespaceAll):
-		return fmt.Errorf("freeing some objects could let the deletion of %[1]s take them all; run the command without names and -n: "+
-			"kubectl lifeguard rescue %[1]s", k.crd.Name)
+		k.advise("", "Refused: freeing some objects could let the deletion of "+k.crd.Name+" take them all. To save and free them all",
+			text.Command("kubectl", "lifeguard", "rescue", k.crd.Name))
+		return exitUnknown
 	}
 	return k.decide(ctx, found)
 }
@@ -164,7 +165,7 @@ func (k *kindRescue) stepsFor(known *orphan.Holders, object *objects.Packed) (pl
 		named := slices.Contains(k.request.Named, finalizer)
 		switch {
 		case known.MayRemove(k.request, finalizer, holder, model.ControllerFinalizers(object)):
-			planned = planned.removing(finalizer, named || holder.Standing == orphan.Departed || known.IsOwn(finalizer))
+			planned = planned.removing(finalizer, named || holder.IsTied() || known.IsOwn(finalizer))
 		case !refused && k.collectorCannotFinish(finalizer, object):
 			planned.collectors = append(planned.collectors, finalizer)
 		case holder.Standing == orphan.Untied && own.Standing == orphan.Running && !named:
@@ -184,7 +185,8 @@ func (k *kindRescue) operatorOf(known *orphan.Holders, name types.NamespacedName
 		return orphan.Holder{}, false
 	}
 	own = known.Operator(name)
-	return own, len(own.Workloads) > 0 || own.Standing == orphan.Outside && k.request.Mandate == orphan.Everything
+	mayComeBack := own.Standing == orphan.Outside || own.Standing == orphan.Stopped
+	return own, len(own.Workloads) > 0 || mayComeBack && k.request.Mandate == orphan.Everything
 }
 
 // collectorCannotFinish reports whether a finalizer is the garbage collector's, and that may be unable to write the object.

@@ -97,3 +97,35 @@ func TestASweepNamesWhatItCannotListAndReadsNoSecretWhole(t *testing.T) {
 		c.Plugin("rescue", "--all").Fails("ingresses.networking.k8s.io: these could not be searched")
 	})
 }
+
+func TestRescueLeavesWhatAStoppedOperatorComesBackTo(t *testing.T) {
+	const webhook = "- {name: widgets.acme.example, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {name: webhook, namespace: acme}}, " +
+		"rules: [{operations: [UPDATE], apiGroups: [acme.example], apiVersions: ['*'], resources: [widgets]}]}\n"
+	memtest.Run(t, func(c *memtest.Cluster) {
+		c.Apply(acme.Bundle.String())
+		stick(c, acme.Widget("w", acme.Finalized), acme.Widget("other", acme.Finalized))
+		c.Apply(manifest.WebhookConfiguration("Validating", "checks", webhook))
+		c.Kubectl("patch", "deployment/controller-a", "-n", acme.Name, "-p", "spec: {replicas: 0}").OK()
+		webhooks := c.Get("", "validatingwebhookconfiguration/checks").Object["webhooks"]
+
+		c.Plugin("rescue", "--all", "--yes").Fails("is only stopped: Deployment acme/controller-a is scaled to 0").Omits("Cleared")
+		refused := c.Plugin("rescue", acme.Widgets, "w", "-n", acme.Name, "--yes").Fails("Webhook widgets.acme.example is down but not gone", "failed 1")
+		c.WantAlive("", "validatingwebhookconfiguration/checks")
+
+		c.Follow(refused, "kubectl lifeguard rescue", "--yes").OK("Exempt just these objects", "Cleared 1")
+		memtest.WantNames(c, c.List(acme.Widgets), "acme/other")
+		memtest.WantEqual(c, webhooks, c.Get("", "validatingwebhookconfiguration/checks").Object["webhooks"])
+		c.Plugin("rescue", acme.Widgets, "--bypass-webhook=typo").Exits(2, "no admission webhook")
+	})
+}
+
+func TestARescueThatCannotDeleteAnObjectLeavesItsChildrenAttached(t *testing.T) {
+	memtest.Run(t, func(c *memtest.Cluster) {
+		c.Apply(acme.CRD, acme.Widget("w", acme.Finalized))
+		c.Apply(manifest.Claim(acme.Name, "data", c.ChildOfWidget("w")))
+		owners := c.Get(acme.Name, "pvc/data").GetOwnerReferences()
+		c.Inject(memtest.On(http.MethodDelete, "/widgets/w", memtest.Status(http.StatusForbidden)))
+		c.Plugin("rescue", acme.Widgets, "w", "-n", acme.Name, "--yes").Fails("failed 1")
+		memtest.WantEqual(c, owners, c.Get(acme.Name, "pvc/data").GetOwnerReferences())
+	})
+}

@@ -52,6 +52,9 @@ func (s *session) showSnapshot(entry backup.Entry) {
 		s.wrap("", "  ", "  ", "Before "+entry.User+" went on to "+entry.Reason)
 	}
 	s.wrap("", "  ", "  ", text.Count(entry.Objects, "object")+" of "+text.Few(entry.CRDs))
+	if entry.Precaution {
+		s.wrap("", "  ", "  ", "It is a precaution: these were expected to stay, or to be made again by a controller.")
+	}
 	if entry.Incomplete {
 		s.wrap(yellow, "  ! ", "    ", "It is incomplete: still being written, or cut off.")
 	}

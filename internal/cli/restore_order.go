@@ -1,14 +1,17 @@
 package cli
 
 import (
+	"encoding/json"
 	"fmt"
-	"slices"
+	"strconv"
 
+	apiextensionsv1 "k8s.io/apiextensions-api/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/graph"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
@@ -42,43 +45,50 @@ func (s savedObjects) owner(child objects.Any, reference metav1.OwnerReference) 
 	return s[id]
 }
 
-// waves splits objects so that those of a wave can be created at once. Namespaces and CRDs come first,
-// and an owner before what it owns. Otherwise kinds keep the order of the file.
+// waves splits objects so that those of a wave can be created at once. A Namespace, a CRD and an owner come before
+// their objects. Otherwise kinds keep the order of the file.
 func (s savedObjects) waves(all []*objects.Shelved) [][]*objects.Shelved {
-	var first, waiting []*objects.Shelved
-	for _, object := range all {
-		if isDefinition(object) {
-			first = append(first, object)
-		} else {
-			waiting = append(waiting, object)
+	// A file may have lost the UIDs, so each object gets one for the graph.
+	uids := make(map[*objects.Shelved]types.UID, len(all))
+	byUID := make(map[types.UID]*objects.Shelved, len(all))
+	for i, object := range all {
+		uids[object] = types.UID(strconv.Itoa(i))
+		byUID[uids[object]] = object
+	}
+	g := graph.New()
+	// Where objects own their own Namespace or CRD, the order of the graph decides.
+	for _, definitions := range []bool{true, false} {
+		for _, object := range all {
+			if isDefinition(object) == definitions {
+				g.Add(s.vertexOf(object, uids))
+			}
 		}
 	}
-	// A Namespace or a CRD that has an owner in the file waits for it, like any other object.
-	waiting = append(first, waiting...)
 	var waves [][]*objects.Shelved
-	for len(waiting) > 0 {
-		ready, later := s.withoutWaitingOwners(waiting)
-		if len(ready) == 0 {
-			// The rest own each other in a circle.
-			ready = later
-			later = nil
+	for _, vertices := range g.Waves() {
+		wave := make([]*objects.Shelved, len(vertices))
+		for i, vertex := range vertices {
+			wave[i] = byUID[vertex.UID]
 		}
-		waves = append(waves, byKind(ready)...)
-		waiting = later
+		waves = append(waves, byKind(wave)...)
 	}
 	return waves
 }
 
-func (s savedObjects) withoutWaitingOwners(waiting []*objects.Shelved) (ready, later []*objects.Shelved) {
-	pending := sets.New(waiting...)
-	for _, object := range waiting {
-		if slices.ContainsFunc(object.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return pending.Has(s.owner(object, o)) }) {
-			later = append(later, object)
-		} else {
-			ready = append(ready, object)
+func (s savedObjects) vertexOf(object *objects.Shelved, uids map[*objects.Shelved]types.UID) graph.Object {
+	vertex := graph.Object{ObjectRef: objects.Ref(object), UID: uids[object]}
+	for _, reference := range object.GetOwnerReferences() {
+		if owner := s.owner(object, reference); owner != nil {
+			vertex.Owners = append(vertex.Owners, uids[owner])
 		}
 	}
-	return ready, later
+	if vertex.GroupKind == model.CRDKind {
+		var crd apiextensionsv1.CustomResourceDefinition
+		// The API server will say what is wrong with a CRD that does not decode.
+		_ = json.Unmarshal(object.Open().JSON(), &crd)
+		vertex.Defines = schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}
+	}
+	return vertex
 }
 
 // byKind groups objects, with the kinds in the order in which they first appear.

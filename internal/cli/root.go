@@ -17,6 +17,8 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/version"
 )
 
+const serverNamespaceFlag = "lifeguard-namespace"
+
 // exit ends a command that has already said why.
 type exit int
 
@@ -62,7 +64,7 @@ func Run(ctx context.Context, streams genericiooptions.IOStreams, flags *generic
 		Version: version.String(), SilenceUsage: true, SilenceErrors: true,
 	}
 	s.flags.AddFlags(root.PersistentFlags())
-	root.PersistentFlags().StringVar(&s.serverNamespace, "lifeguard-namespace", names.Product, "The namespace of lifeguard's server, if it is installed")
+	root.PersistentFlags().StringVar(&s.serverNamespace, serverNamespaceFlag, names.Product, "The namespace of lifeguard's server, if it is installed")
 	root.PersistentFlags().StringVarP(&s.output, "output", "o", "", "Output format: json or yaml")
 	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
 	root.AddCommand(

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -30,6 +31,7 @@ type session struct {
 	output          string
 
 	clients   *kube.Clients
+	host      string
 	namespace string
 	// scope is the namespace if the user named one, and "" otherwise.
 	scope string
@@ -42,6 +44,7 @@ func (s *session) run(command func(ctx context.Context, args []string) error) fu
 		if err := s.connect(); err != nil {
 			return err
 		}
+		s.destination = newDestination(cmd.Flags(), s.contextName(), s.host)
 		ctx := cmd.Context()
 		if newPrinter(s.streams.ErrOut).terminal {
 			ctx = progress.To(ctx, s.streams.ErrOut)
@@ -69,8 +72,15 @@ func (s *session) connect() error {
 		return err
 	}
 	s.scope = ptr.Deref(s.flags.Namespace, "")
+	s.host = rest.Host
 	s.clients, err = kube.Connect(rest)
 	return err
+}
+
+// contextName is empty inside a pod, where there is no kubeconfig.
+func (s *session) contextName() string {
+	file, _ := s.flags.ToRawKubeConfigLoader().RawConfig()
+	return cmp.Or(ptr.Deref(s.flags.Context, ""), file.CurrentContext)
 }
 
 // emit prints a result as a document if one was asked for, and otherwise calls show.
@@ -95,9 +105,14 @@ func (s *session) emit(result any, show func()) error {
 
 func (s *session) reader() cluster.Reader { return cluster.Reader{Clients: s.clients} }
 
-// serverConfig returns the server's configuration, or the default one if lifeguard is not installed.
+// serverConfig returns the server's configuration, or the default one if lifeguard is not installed. The plugin has its
+// caller's rights, so apiGroups does not narrow it.
 func (s *session) serverConfig(ctx context.Context) (*config.Config, error) {
-	return s.reader().Config(ctx, s.serverNamespace)
+	cfg, err := s.reader().Config(ctx, s.serverNamespace)
+	if err != nil {
+		return nil, err
+	}
+	return cfg.Everywhere(), nil
 }
 
 // serverRuns reports whether a replica holds the leader Lease.

@@ -58,7 +58,8 @@ be observed.`,
 }
 
 func (s *session) status(ctx context.Context) error {
-	cfg, unobserved := s.serverConfig(ctx)
+	// What is guarded depends on what the server looks at.
+	cfg, unobserved := s.reader().Config(ctx, s.serverNamespace)
 	judge := pipeline.NewJudge(ctx, s.reader(), cmp.Or(cfg, config.Default()))
 	var result status
 	var observing sync.WaitGroup

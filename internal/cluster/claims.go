@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/graph"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
@@ -22,77 +23,123 @@ import (
 // maxDepth is far above any real chain of owners. Each step up costs a list.
 const maxDepth = 32
 
-// ownerLevel is the owners whose own owners are still to be read, each with a claim below it.
-type ownerLevel map[schema.GroupVersionKind]map[types.UID]types.NamespacedName
-
-// add notes the owners of an object that is a claim, or is above one.
-func (l ownerLevel) add(known *impact.ClaimOwners, object metav1.Object, claim types.NamespacedName) {
-	for _, reference := range object.GetOwnerReferences() {
-		known.AddOwned(reference.UID, object.GetUID())
-		if !known.Add(reference, claim) {
-			continue
-		}
-		kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind)
-		if l[kind] == nil {
-			l[kind] = map[types.UID]types.NamespacedName{}
-		}
-		l[kind][reference.UID] = claim
-	}
+// ascent reads the graph above the volume claims, one level of owners at a time.
+type ascent struct {
+	Reader
+	graph *graph.Graph
+	gaps  map[string]model.Fact
+	// asked are the owners that have been on some level, and next those that are still to be read.
+	asked sets.Set[types.UID]
+	next  map[schema.GroupVersionKind]ownersOfKind
 }
 
-// ClaimOwners reads what owns volume claims. It lists the claims, and then only the kinds that own some.
+// ownersOfKind has, for each owner, a claim below it.
+type ownersOfKind map[types.UID]types.NamespacedName
+
+// ClaimOwners reads what could take volume claims along. It lists the claims, and then only the kinds that are above some.
 func (r Reader) ClaimOwners(ctx context.Context) *impact.ClaimOwners {
-	known := impact.NewClaimOwners()
-	level := ownerLevel{}
-	claims := r.Clients.MetadataOf(corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), metav1.NamespaceAll)
-	err := claims.Paged(2000).Each(ctx, func(claim *metav1.PartialObjectMetadata) {
-		if claim.DeletionTimestamp == nil {
-			known.AddClaim(claim.UID, nameOf(claim))
-			level.add(known, claim, nameOf(claim))
-		}
-	})
-	if err != nil {
-		known.AddGap(metav1.NamespaceAll, kube.Unobserved(fmt.Errorf("listing volume claims: %w", err)))
-		return known
+	a := &ascent{
+		Reader: r, graph: graph.New(), gaps: map[string]model.Fact{},
+		asked: sets.New[types.UID](), next: map[schema.GroupVersionKind]ownersOfKind{},
 	}
-	for depth := 1; len(level) > 0; depth++ {
-		above := ownerLevel{}
+	if err := a.start(ctx); err != nil {
+		a.gaps[metav1.NamespaceAll] = kube.Unobserved(err)
+	}
+	for depth := 1; len(a.next) > 0; depth++ {
+		level := a.next
+		a.next = map[schema.GroupVersionKind]ownersOfKind{}
 		for kind, owners := range level {
 			err := fmt.Errorf("the chain is over %d owners long", maxDepth)
 			if depth < maxDepth {
-				err = r.eachOwner(ctx, kind, owners, func(object metav1.Object) { above.add(known, object, owners[object.GetUID()]) })
+				err = a.readOwners(ctx, kind, owners)
 			}
-			if err == nil {
-				continue
-			}
-			for _, claim := range owners {
-				gap := kube.Unobserved(fmt.Errorf("following the owners of volume claim %s past a %s: %w", claim, kind.Kind, err))
-				gap.PublicReason = "the owners of some could not be followed"
-				known.AddGap(claim.Namespace, gap)
+			if err != nil {
+				a.noteGap(kind, owners, err)
 			}
 		}
-		level = above
 	}
-	return known
+	return impact.NewClaimOwners(a.graph, a.gaps)
 }
 
-// eachOwner visits the metadata of the given owners, which are all of one kind.
-func (r Reader) eachOwner(ctx context.Context, gvk schema.GroupVersionKind, owners map[types.UID]types.NamespacedName, visit func(metav1.Object)) error {
+// start adds the claims, and the Namespaces that have owners.
+func (a *ascent) start(ctx context.Context) error {
+	oneIn := map[string]types.NamespacedName{}
+	claims := a.Clients.MetadataOf(corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), metav1.NamespaceAll)
+	err := claims.Paged(2000).Each(ctx, func(claim *metav1.PartialObjectMetadata) {
+		if claim.DeletionTimestamp == nil {
+			oneIn[claim.Namespace] = nameOf(claim)
+			a.add(vertexOf(model.ClaimKind, claim), claim.OwnerReferences, nameOf(claim))
+		}
+	})
+	if err != nil {
+		return whileListing("volume claims", err)
+	}
+	namespaces, err := a.namespaces(ctx)
+	for _, namespace := range namespaces {
+		if claim, hasClaim := oneIn[namespace.Name]; hasClaim {
+			a.add(graph.FromNode(namespace), namespace.OwnerReferences, claim)
+		} else if len(namespace.OwnerReferences) > 0 {
+			// A refusal names it.
+			a.graph.Add(graph.FromNode(namespace))
+		}
+	}
+	return err
+}
+
+func vertexOf(kind schema.GroupKind, object metav1.Object) graph.Object {
+	ref := model.ObjectRef{GroupKind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+	vertex := graph.NewObject(ref, object.GetUID(), object.GetOwnerReferences())
+	vertex.Deleting = object.GetDeletionTimestamp() != nil
+	return vertex
+}
+
+// add adds an object that is a claim or is above one, and puts its owners on the next level.
+func (a *ascent) add(object graph.Object, references []metav1.OwnerReference, claim types.NamespacedName) {
+	a.graph.Add(object)
+	for _, reference := range references {
+		if a.asked.Has(reference.UID) {
+			continue
+		}
+		a.asked.Insert(reference.UID)
+		kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind)
+		if a.next[kind] == nil {
+			a.next[kind] = ownersOfKind{}
+		}
+		a.next[kind][reference.UID] = claim
+	}
+}
+
+// noteGap adds the owners that could not be read, as far as the references describe them.
+func (a *ascent) noteGap(kind schema.GroupVersionKind, owners ownersOfKind, err error) {
+	for uid, claim := range owners {
+		a.graph.Add(graph.Object{GroupKind: kind.GroupKind(), UID: uid})
+		gap := kube.Unobserved(fmt.Errorf("following the owners of volume claim %s past a %s: %w", claim, kind.Kind, err))
+		gap.PublicReason = "the owners of some could not be followed"
+		a.gaps[claim.Namespace] = gap
+	}
+}
+
+// readOwners adds some owners of one kind, and their CRD.
+func (a *ascent) readOwners(ctx context.Context, gvk schema.GroupVersionKind, owners ownersOfKind) error {
 	if gvk.GroupKind() == model.SecretKind {
 		return errors.New("lifeguard lists no Secrets")
 	}
-	kinds, err := kindsIn(ctx, r, gvk.GroupVersion())
+	kinds, err := kindsIn(ctx, a.Reader, gvk.GroupVersion())
 	i := slices.IndexFunc(kinds, func(kind Kind) bool { return kind.GroupKind == gvk.GroupKind() })
 	if i < 0 {
 		return err
 	}
+	kind := kinds[i]
 	namespaces := sets.New[string]()
 	for _, claim := range owners {
 		namespaces.Insert(claim.Namespace)
+		if kind.CRD != nil {
+			a.add(graph.FromCRD(kind.CRD), kind.CRD.OwnerReferences, claim)
+		}
 	}
-	return kinds[i].each(ctx, r.Clients, namespaces, func(_ schema.GroupVersionResource, object *metav1.PartialObjectMetadata) {
-		if _, found := owners[object.UID]; found {
-			visit(object)
+	return kind.each(ctx, a.Clients, namespaces, func(_ schema.GroupVersionResource, object *metav1.PartialObjectMetadata) {
+		if claim, isOwner := owners[object.UID]; isOwner {
+			a.add(vertexOf(kind.GroupKind, object), object.OwnerReferences, claim)
 		}
 	})
 }

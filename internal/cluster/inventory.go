@@ -107,7 +107,9 @@ func (i *Inventory) APIGroups() []string {
 }
 
 // Reader reads live, with the help of the cached CRDs.
-func (i *Inventory) Reader() Reader { return Reader{Clients: i.clients, Cache: i.CRDs} }
+func (i *Inventory) Reader() Reader {
+	return Reader{Clients: i.clients, Cache: i.CRDs, namespaceCache: i.namespaces}
+}
 
 // Cluster is the cluster as the caches have it.
 func (i *Inventory) Cluster(cfg *config.Config) impact.Cluster {

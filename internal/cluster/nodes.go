@@ -35,6 +35,15 @@ func namespaceSource(clients *kube.Clients) kube.Source[model.Node] {
 	return nodeSource(clients, model.NamespaceKind, namespaceResource, metav1.NamespaceAll)
 }
 
+// namespaces come from a watch that runs, or else from a list.
+func (r Reader) namespaces(ctx context.Context) ([]model.Node, error) {
+	if r.namespaceCache != nil && r.namespaceCache.Synced() && r.namespaceCache.Failure() == nil {
+		return r.namespaceCache.All(), nil
+	}
+	listed, err := namespaceSource(r.Clients).List(ctx)
+	return listed, whileListing("Namespaces", err)
+}
+
 // Node reads one object by its name. kinds gives the resource of a custom kind. A kind that is gone has no objects.
 func (r Reader) Node(ctx context.Context, ref model.ObjectRef, kinds model.Kinds) (model.Node, model.Fact) {
 	var found []model.Node

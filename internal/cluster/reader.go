@@ -11,4 +11,6 @@ type Reader struct {
 	Clients *kube.Clients
 	// Cache spares the download of a CRD that has not changed. It may be nil.
 	Cache *kube.Cache[*model.CRD]
+	// namespaceCache spares the server a list of all Namespaces. It may be nil.
+	namespaceCache *kube.Cache[model.Node]
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,7 +22,17 @@ const (
 
 // Object reduces a custom resource to what decisions need of it.
 func Object(crd *model.CRD, object metav1.Object) model.Object {
-	return model.Object{Namespace: object.GetNamespace(), Name: object.GetName(), Ties: owner.TiesOf(crd.GroupKind(), object)}
+	return model.Object{Namespace: object.GetNamespace(), Name: object.GetName(), Ties: owner.TiesOf(crd.GroupKind(), object), SelfMade: isSelfMade(object)}
+}
+
+// isSelfMade reports whether an object has one field manager, which also writes its status, as only a controller does.
+func isSelfMade(object metav1.Object) bool {
+	entries := object.GetManagedFields()
+	isAnothers := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager != entries[0].Manager }
+	writes := func(subresource string) bool {
+		return slices.ContainsFunc(entries, func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource == subresource })
+	}
+	return writes("status") && writes("") && !slices.ContainsFunc(entries, isAnothers)
 }
 
 // EachObject visits the objects of a CRD in a namespace, or in all for "". It ends after the first page

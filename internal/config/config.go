@@ -41,6 +41,9 @@ type Config struct {
 	Fallback          Fallback        `json:"fallback"`
 	SafeFinalizers    []SafeFinalizer `json:"safeFinalizers"`
 	CertManager       CertManager     `json:"certManager"`
+
+	// LooksEverywhere is set for the plugin, which acts with its caller's rights.
+	LooksEverywhere bool `json:"-"`
 }
 
 // Duration is a length of time. It is kept as text until validation, which can then name the wrong key.
@@ -154,9 +157,34 @@ func Read(r io.Reader) (*Config, error) {
 	return config, config.validate()
 }
 
-// Covers reports whether lifeguard looks after an API group.
-func (c *Config) Covers(group string) bool {
+// Guards reports whether the server looks after an API group.
+func (c *Config) Guards(group string) bool {
 	return len(c.APIGroups) == 0 || slices.Contains(c.APIGroups, group)
+}
+
+// Covers reports whether this program looks at an API group.
+func (c *Config) Covers(group string) bool { return c.LooksEverywhere || c.Guards(group) }
+
+// Everywhere returns a configuration that covers every API group, also those that the server does not guard.
+func (c *Config) Everywhere() *Config {
+	wide := *c
+	wide.LooksEverywhere = true
+	return &wide
+}
+
+// IgnoresSome reports whether some release is left alone.
+func (c *Config) IgnoresSome() bool {
+	return slices.ContainsFunc(c.Releases, func(release Release) bool { return release.Ignore })
+}
+
+// IgnoringNone returns a configuration that leaves no release alone.
+func (c *Config) IgnoringNone() *Config {
+	all := *c
+	all.Releases = slices.Clone(c.Releases)
+	for i := range all.Releases {
+		all.Releases[i].Ignore = false
+	}
+	return &all
 }
 
 // For returns the corrections for an owner, which may be none.

@@ -34,11 +34,11 @@ func Existence(err error) model.Fact {
 
 // Unobserved is the fact that a failed read leaves.
 func Unobserved(err error) model.Fact {
-	return model.Fact{State: model.Unobserved, Reason: Cause(err), PublicReason: PublicCause(err), Passing: isPassing(err)}
+	return model.Fact{State: model.Unobserved, Reason: Cause(err), PublicReason: PublicCause(err), Passing: IsPassing(err)}
 }
 
-// isPassing reports whether the same request may well succeed in a moment.
-func isPassing(err error) bool {
+// IsPassing reports whether the same request may well succeed in a moment.
+func IsPassing(err error) bool {
 	var status apierrors.APIStatus
 	if errors.As(err, &status) {
 		code := int(status.Status().Code)

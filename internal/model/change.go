@@ -35,6 +35,10 @@ type Change struct {
 	// Finalized are the owners that go only after a controller has cleaned up what they own.
 	Finalized sets.Set[types.UID]
 
+	// Collected are the custom resources that go with an owner, and CollectedKinds their kinds. The search fills them in.
+	Collected      map[types.UID]Collection
+	CollectedKinds sets.Set[schema.GroupKind]
+
 	// Heirs are workloads that run afterwards, and take over as far as their rights reach.
 	Heirs []Workload
 	// Grounds are the live objects because of which less comes to harm: an heir, an owner that stays beside one that
@@ -54,21 +58,33 @@ type Change struct {
 	PreDeleteHookRuns bool
 	// HookUnknown means that one may be, and that a later verdict will know.
 	HookUnknown bool
+	// PostDeleteHookRuns means that a hook runs code once the operator is gone.
+	PostDeleteHookRuns bool
+}
+
+// Collection is how a custom resource goes with an owner.
+type Collection struct {
+	// Anyway means that it would go even if every CRD stayed.
+	Anyway bool
+	// Own means that its controller references lead to one of the remover's own objects.
+	Own bool
 }
 
 // NewChange returns a change in which nothing goes yet.
 func NewChange(owners ...Owner) Change {
 	return Change{
-		Owners:      Distinct(owners),
-		Nodes:       map[ObjectRef]Node{},
-		CRDs:        sets.New[string](),
-		Namespaces:  sets.New[string](),
-		Services:    sets.New[types.NamespacedName](),
-		OperandOf:   map[ObjectRef]sets.Set[schema.GroupKind]{},
-		First:       sets.New[ObjectRef](),
-		Finalized:   sets.New[types.UID](),
-		Reconverted: sets.New[string](),
-		Shipped:     sets.New[string](),
+		Owners:         Distinct(owners),
+		Nodes:          map[ObjectRef]Node{},
+		CRDs:           sets.New[string](),
+		Namespaces:     sets.New[string](),
+		Services:       sets.New[types.NamespacedName](),
+		OperandOf:      map[ObjectRef]sets.Set[schema.GroupKind]{},
+		First:          sets.New[ObjectRef](),
+		Finalized:      sets.New[types.UID](),
+		Collected:      map[types.UID]Collection{},
+		CollectedKinds: sets.New[schema.GroupKind](),
+		Reconverted:    sets.New[string](),
+		Shipped:        sets.New[string](),
 	}
 }
 

@@ -7,7 +7,7 @@ type Harm uint8
 
 // The harms, and the sets that the override accepts.
 const (
-	// Erased objects go with their CRD or Namespace.
+	// Erased objects go with their CRD, their Namespace or their owner.
 	Erased Harm = 1 << iota
 	// Unreadable objects lose their conversion webhook.
 	Unreadable
@@ -75,10 +75,14 @@ func (h Harm) String() string { return text.And(h.Words()) }
 // Need says whether an object must be saved before a removal goes ahead.
 type Need int
 
-// The needs.
+// The needs, the least first. Only the last can refuse a removal.
 const (
 	NotSaved Need = iota
-	// SavedIfItFits is for own and derived objects, which never cause a refusal.
+	// SavedLast is for derived objects, which a controller makes again.
+	SavedLast
+	// Precaution is for objects that lose their operator, and that the verdict expects to stay.
+	Precaution
+	// SavedIfItFits is for the remover's own objects, and for dependents whose erasure cannot be refused.
 	SavedIfItFits
 	MustBeSaved
 )

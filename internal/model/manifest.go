@@ -8,7 +8,15 @@ type Manifest struct {
 	// Objects come from Listed.
 	Objects   sets.Set[ObjectRef]
 	Workloads []Workload
+	Services  []ManifestService
 	RBAC      RBAC
 	// Shipped are the CRDs that the chart is seen to ship.
 	Shipped sets.Set[string]
+}
+
+// ManifestService is a Service as a manifest states it.
+type ManifestService struct {
+	Service
+
+	Ports []int32
 }

@@ -44,6 +44,8 @@ type Object struct {
 	Namespace string
 	Name      string
 	Ties
+	// SelfMade means that only its operator has written it.
+	SelfMade bool
 }
 
 // Service is what decisions need of one.

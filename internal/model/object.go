@@ -24,6 +24,8 @@ var (
 	ConfigMapKind      = schema.GroupKind{Kind: "ConfigMap"}
 	SecretKind         = schema.GroupKind{Kind: "Secret"}
 	ServiceAccountKind = schema.GroupKind{Kind: "ServiceAccount"}
+
+	ClusterServiceVersionKind = schema.GroupKind{Group: "operators.coreos.com", Kind: "ClusterServiceVersion"}
 )
 
 // WorkloadKinds are those in which an operator runs.

@@ -21,6 +21,10 @@ type Removal struct {
 	// Advisory means that no harm refuses it, and the remover is only warned.
 	Advisory bool
 
+	// SkipsPrecaution means that objects which only lose their operator are not saved, since an earlier verdict on the
+	// same removal has saved them.
+	SkipsPrecaution bool
+
 	// Target names it to the plugin.
 	Target Target
 	// SparesCRDs means that the remover takes a 404 for done, so that lifeguard can keep the CRDs that it

@@ -75,7 +75,7 @@ func Installer(object *unstructured.Unstructured) (model.Installer, error) {
 func RemovalAdvice(o model.Owner) text.Advice {
 	switch o.Kind {
 	case model.ReleaseOwner:
-		return text.Advice{Text: "Uninstall the release that manages it first", Command: helm.UninstallCommand(o)}
+		return text.Advice{Text: "Release " + o.String() + " would make it again. To uninstall that, which deletes its objects unsaved and may destroy what they stand for", Command: helm.UninstallCommand(o)}
 	case model.HelmReleaseOwner:
 		return text.Advice{Text: o.Title() + " would make it again. Remove that HelmRelease first, or take the object out of its chart."}
 	default:

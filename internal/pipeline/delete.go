@@ -4,12 +4,13 @@ import (
 	"context"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner"
-	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
 // Deletion is a DELETE of one object.
@@ -58,7 +59,7 @@ func (j *Judge) Delete(ctx context.Context, d Deletion) *verdict.Verdict {
 	return j.deleteOwner(ctx, d, lineage)
 }
 
-// deleteCRD reads no more than the CRD and its objects, since a bundle can have hundreds of CRDs.
+// deleteCRD needs the rest of the cluster only if the CRD has objects, since a bundle can have hundreds of CRDs without.
 func (j *Judge) deleteCRD(ctx context.Context, d Deletion) *verdict.Verdict {
 	removal := j.removalOf(d)
 	removal.Add(d.Node)
@@ -74,7 +75,34 @@ func (j *Judge) deleteCRD(ctx context.Context, d Deletion) *verdict.Verdict {
 	if model.IsServiceAccount(d.User) {
 		removal.KeepCRDs = owner.KeepCRDs(removal.Sorted())
 	}
-	return j.judge(ctx, removal, impact.Cluster{CRDs: []*model.CRD{crd}, Config: j.config})
+	alone := impact.Cluster{CRDs: []*model.CRD{crd}, Config: j.config}
+	if j.Terms.Begun || !j.mayHaveObjects(ctx, crd) {
+		return j.judge(ctx, removal, alone)
+	}
+	lineage, err := j.shape.Lineage(ctx)
+	if err == nil {
+		err = j.spread(ctx, lineage, lineage.Cascade(&removal.Change))
+	}
+	if err == nil {
+		return j.judge(ctx, removal, lineage.With(crd))
+	}
+	v := j.judge(ctx, removal, alone)
+	if !v.Harmful() {
+		v.Fail(verdict.UnknownImpact, kube.Unobserved(err))
+	}
+	return v
+}
+
+// mayHaveObjects reads one page.
+func (j *Judge) mayHaveObjects(ctx context.Context, crd *model.CRD) (found bool) {
+	if !crd.Established || crd.Terminating {
+		return false
+	}
+	err := j.inTurn(ctx, func() error {
+		_, err := j.reader.EachObject(ctx, crd, metav1.NamespaceAll, func(model.Object) { found = true }, func() bool { return true })
+		return err
+	})
+	return found || err != nil
 }
 
 // deleteNamespace takes along the operators that run there, whoever installed them.
@@ -103,7 +131,7 @@ func (j *Judge) deleteOwner(ctx context.Context, d Deletion, lineage *impact.Lin
 		return verdict.Failed(removal, verdict.UnknownImpact, gap)
 	}
 	cascade := lineage.Cascade(&removal.Change)
-	if d.Orphans {
+	if d.Orphans && !impact.CleansUpItself(d.Node) {
 		cascade.Orphan(d.ObjectRef)
 	}
 	if err := j.spread(ctx, lineage, cascade); err != nil {
@@ -111,7 +139,7 @@ func (j *Judge) deleteOwner(ctx context.Context, d Deletion, lineage *impact.Lin
 	}
 	removal.Heirs = lineage.Twins(&removal.Change)
 	removal.KeepCRDs = owner.KeepCRDs(removal.Sorted())
-	removal.Advice = []text.Advice{cascade.Detach(d.ObjectRef)}
+	removal.Advice = cascade.Detach(d.Node)
 	if lineage.Replaces(d.User, d.Node) {
 		removal.Accepted |= model.Stranded
 	}

@@ -60,6 +60,9 @@ type Judge struct {
 	AwaitsDeletions bool
 	// IgnoresOverrides has a verdict find the dependents although their harm is accepted.
 	IgnoresOverrides bool
+	// LooksEverywhere has a verdict search every custom kind for what erased objects own, and not only those that the
+	// server searches.
+	LooksEverywhere bool
 	// Terms are those of the earlier verdicts that bear on the removal.
 	Terms removal.Terms
 	// MayDelete reports whether the remover could delete an object. Nil means that it could delete any.
@@ -117,17 +120,21 @@ func (j *Judge) judge(ctx context.Context, r model.Removal, in impact.Cluster) *
 	in.Finalizers = impact.Finalizers{Unread: true}
 	in.LoseServices(&r.Change)
 	affected := impact.Affected(&r.Change, in)
+	if !r.SkipsPrecaution {
+		affected = append(affected, in.Unattended(&r.Change, affected)...)
+	}
 	if j.IgnoresOverrides {
 		r.Override.Value = ""
 		for i := range affected {
 			affected[i].AllowDelete = ""
 		}
 	}
-	v := j.searchAll(ctx, r, affected)
+	search := func() *verdict.Verdict { return j.searchWithOwned(ctx, &r, affected, in) }
+	v := search()
 	if j.refreshOverrides(ctx, v, &r, affected, in) {
-		v = j.searchAll(ctx, r, affected)
+		v = search()
 	}
-	v = j.awaitDeletions(ctx, v, r, affected)
+	v = j.awaitDeletions(ctx, v, search)
 	v.DropUnaffected()
 	j.nameAlong(ctx, v)
 	if j.watched && !v.Harmful() && !r.Advisory {

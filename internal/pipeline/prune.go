@@ -154,7 +154,8 @@ func (j *Judge) prune(ctx context.Context, removal model.Removal, installer mode
 	return v
 }
 
-// deleteByHand says what an operator leaves behind, and never refuses.
+// deleteByHand says what an operator leaves behind, and never refuses. It is also all that the guard sees of an uninstall
+// whose record it has missed.
 func (j *Judge) deleteByHand(ctx context.Context, d Deletion, lineage *impact.Lineage) *verdict.Verdict {
 	removal := j.removalOf(d)
 	removal.Advisory = true

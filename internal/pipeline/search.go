@@ -2,7 +2,9 @@ package pipeline
 
 import (
 	"context"
+	"sync/atomic"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
@@ -15,9 +17,9 @@ import (
 const kindsAtOnce = 32
 
 // awaitDeletions searches again for as long as a verdict may wait for objects that are being deleted.
-func (j *Judge) awaitDeletions(ctx context.Context, v *verdict.Verdict, r model.Removal, affected []impact.AffectedCRD) *verdict.Verdict {
+func (j *Judge) awaitDeletions(ctx context.Context, v *verdict.Verdict, search func() *verdict.Verdict) *verdict.Verdict {
 	for j.AwaitsDeletions && v.Refused() && v.OnlyDeleting() && kube.Pause(ctx, lookAgain) {
-		next := j.searchAll(ctx, r, affected)
+		next := search()
 		if ctx.Err() != nil {
 			// The last whole verdict says more than a time-out does.
 			break
@@ -30,41 +32,86 @@ func (j *Judge) awaitDeletions(ctx context.Context, v *verdict.Verdict, r model.
 // lookAgain is the wait before a list is repeated.
 const lookAgain = 3 * kube.Poll
 
-func (j *Judge) searchAll(ctx context.Context, r model.Removal, affected []impact.AffectedCRD) *verdict.Verdict {
+// round is one search of all affected kinds.
+type round struct {
+	*Judge
+
+	removal model.Removal
+	// owned is shown every object. It is nil once it is known what goes with an owner.
+	owned *sharedOwned
+	// mayCollect means that the objects of a CRD that stays may go with an owner, whatever else is accepted.
+	mayCollect bool
+	// refuses means that a dependent was found which cannot turn out to be the remover's own.
+	refuses atomic.Bool
+}
+
+func (j *Judge) searchAll(ctx context.Context, r model.Removal, affected []impact.AffectedCRD, owned *sharedOwned) *verdict.Verdict {
 	v := verdict.New(r, affected)
 	if j.Depth == NoObjects || r.Accepted == model.AnyHarm {
 		return v
 	}
+	this := &round{Judge: j, removal: r, owned: owned, mayCollect: owned != nil && owned.MayCollect()}
 	// Without a context that can end, because a search that was left out would look like one that found nothing.
 	workqueue.ParallelizeUntil(context.Background(), kindsAtOnce, len(v.Findings), func(i int) {
-		if finding := v.Findings[i]; finding.NeedsSearch() || finding.MaySave() {
-			j.search(ctx, r, finding)
+		if finding := v.Findings[i]; finding.NeedsSearch() || finding.MaySave() || this.followsOwners(finding) {
+			this.search(ctx, finding)
 		}
 	})
 	return v
 }
 
+// followsOwners reports whether all objects of a kind must be seen, to know which of them go with an owner.
+func (r *round) followsOwners(finding *verdict.Finding) bool {
+	return r.mayCollect && !finding.Goes && !finding.CRD.BuiltIn && finding.CRD.Established && len(finding.CRD.Served) > 0
+}
+
 // search tells a finding of the objects of its CRD, a page at a time. Where none can count, it reads only the first
 // page, which spares the snapshot of a CRD that has no objects.
-func (j *Judge) search(ctx context.Context, r model.Removal, finding *verdict.Finding) {
-	add := func(object model.Object) {
-		hadNone := len(finding.Dependents) == 0
-		j.weigh(ctx, finding, object)
-		if hadNone && len(finding.Dependents) > 0 && j.OnDependent != nil && !r.Advisory {
-			j.OnDependent(r, finding.CRD)
-		}
+func (r *round) search(ctx context.Context, finding *verdict.Finding) {
+	needsAll := func() bool { return r.mayCount(finding, r.removal) || r.followsOwners(finding) && !r.refuses.Load() }
+	enough := func() bool {
+		return r.Depth == FirstFound && len(finding.Dependents) > 0 && r.refuses.Load() || !needsAll()
 	}
-	enough := func() bool { return j.Depth == FirstFound && len(finding.Dependents) > 0 || !j.mayCount(finding, r) }
+	namespace := finding.Namespace()
+	if r.owned != nil && r.owned.ErasesKinds() {
+		namespace = metav1.NamespaceAll
+	}
 	var more bool
-	err := j.inTurn(ctx, func() (err error) {
-		more, err = j.reader.EachObject(ctx, finding.CRD, finding.Namespace(), add, enough)
+	err := r.inTurn(ctx, func() (err error) {
+		more, err = r.reader.EachObject(ctx, finding.CRD, namespace, r.visitor(ctx, finding), enough)
 		return err
 	})
+	if err != nil {
+		r.fail(finding, err)
+		return
+	}
+	finding.Searched(more)
+}
+
+// visitor weighs each object of a kind, and reports the first dependent that is sure to refuse the removal.
+func (r *round) visitor(ctx context.Context, finding *verdict.Finding) func(model.Object) {
+	reported := false
+	return func(object model.Object) {
+		before := len(finding.Dependents)
+		r.weigh(ctx, finding, object)
+		if reported || len(finding.Dependents) == before || r.owned != nil && r.owned.MayBeOwn(object) {
+			return
+		}
+		reported = true
+		r.refuses.Store(true)
+		if r.OnDependent != nil && !r.removal.Advisory {
+			r.OnDependent(r.removal, finding.CRD)
+		}
+	}
+}
+
+// fail notes a failed list. Where no object of the kind could count, the snapshot will try it again.
+func (r *round) fail(finding *verdict.Finding, err error) {
 	switch {
-	case err == nil:
-		finding.Searched(more)
-	case j.mayCount(finding, r):
+	case r.mayCount(finding, r.removal) || r.followsOwners(finding) && !finding.AcceptsUnsaved():
 		finding.Fail(kube.Unobserved(err))
+	case r.owned != nil && finding.Possible().Has(model.Erased):
+		r.owned.SeeUnlisted()
 	}
 }
 
@@ -97,23 +144,26 @@ func (j *Judge) claimOwners() *impact.ClaimOwners {
 }
 
 // weigh tells a finding of one object, after the reads that its effect calls for.
-func (j *Judge) weigh(ctx context.Context, finding *verdict.Finding, object model.Object) {
-	if j.earlier.hasRemoved(finding.CRD, object) {
+func (r *round) weigh(ctx context.Context, finding *verdict.Finding, object model.Object) {
+	if r.earlier.hasRemoved(finding.CRD, object) {
 		return
 	}
 	effect := finding.Evaluate(object)
 	if effect.Controlled && effect.Harm != 0 && finding.WantsPodsOf(object.Namespace) {
 		// Without them, the object counts.
-		pods, _ := j.reader.Pods(ctx, object.Namespace)
+		pods, _ := r.reader.Pods(ctx, object.Namespace)
 		finding.AddPods(pods)
 		effect = finding.Evaluate(object)
 	}
+	if r.owned != nil {
+		r.owned.See(finding.CRD, effect)
+	}
 	var claim model.Fact
 	if finding.NeedsClaim(effect) {
-		claim = j.claimOwners().Of(object)
+		claim = r.claimOwners().Of(object)
 		// Few claims have owners. Those beside a dependent go with their Namespace all the same.
 		if claim.State == model.Absent && effect.InNamespace && finding.Counts(effect) {
-			claim = j.claimOwners().In(object.Namespace)
+			claim = r.claimOwners().In(object.Namespace)
 		}
 	}
 	finding.Add(effect, claim)

@@ -27,10 +27,19 @@ func (j *Judge) Uninstall(ctx context.Context, attempt helm.Uninstall) *verdict.
 		return verdict.Failed(attempt.Removal(nil), verdict.CannotPass, kube.Unobserved(err))
 	}
 	removal := attempt.Removal(j.verifyOwnership(ctx, release, lineage.FindAll(attempt.Contents.Deleted)))
-	if err := j.spread(ctx, lineage, lineage.Cascade(&removal.Change)); err != nil {
+	lineage.InferShipped(&removal.Change)
+	cascade := lineage.Cascade(&removal.Change)
+	// The override decides whether the CRDs stay, and it may be inherited from a removal that covers the rest.
+	cascade.SpareCRDs(true)
+	err = j.spread(ctx, lineage, cascade)
+	j.Terms.Apply(&removal, lineage.UIDs(&removal.Change))
+	if err == nil && (removal.Override.Value != model.OverrideStrand || j.IgnoresOverrides) {
+		cascade.SpareCRDs(false)
+		err = j.spread(ctx, lineage, cascade)
+	}
+	if err != nil {
 		return verdict.Failed(removal, verdict.CannotPass, kube.Unobserved(err))
 	}
-	j.Terms.Apply(&removal, lineage.UIDs(&removal.Change))
 	v := j.judge(ctx, removal, lineage.Cluster)
 	hasCustomKind := slices.ContainsFunc(attempt.Contents.Deleted, func(ref model.ObjectRef) bool { return lineage.Kinds[ref.GroupKind] != nil })
 	if gap, found := lineage.Gap(); found && hasCustomKind {

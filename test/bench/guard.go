@@ -29,6 +29,7 @@ func guard(c *harness.Cluster) {
 		adoption(guarded)
 	}
 	erasure(c)
+	precaution(c)
 	// Last, because the leader goes on judging the refused bundle for as long as its holds last.
 	bundle(c)
 	lifeguard.Kill()
@@ -50,6 +51,32 @@ func erasure(c *harness.Cluster) {
 		return timed(func() { c.Kubectl("delete", "crd", crd, "--wait=false").OK(strconv.Itoa(count)) })
 	})[0]
 	report("an erasure of %d objects of 1 kB is saved and allowed at the first try, in %v", count, short(took))
+}
+
+// precaution times the uninstall of an operator whose objects stay, and are saved first, beside that of one without objects.
+func precaution(c *harness.Cluster) {
+	const count = 10_000
+	uninstall := func(name string, objects int) func() time.Duration {
+		operator := standin.Operator{Cluster: c, Name: name}
+		c.Apply(operator.Bundle().Only("namespace", "crd", "empty crd").String())
+		if objects > 0 {
+			fillWidgets(c, name, objects)
+		}
+		round := 0
+		return func() time.Duration {
+			// Under a new name, or the later rounds would find the objects saved.
+			round++
+			release := c.NewRelease(name, name+strconv.Itoa(round), operator.Bundle().Without("namespace", "crd", "empty crd").String())
+			release.Helm("install").OK()
+			c.AwaitGuarded(name, release.Name)
+			if objects == 0 {
+				return timed(func() { release.Helm("uninstall").OK() })
+			}
+			return timed(func() { release.Helm("uninstall").OK(fmt.Sprintf("Saved %d objects", objects)) })
+		}
+	}
+	m := interleaved(5, uninstall("kept", count), uninstall("empty", 0))
+	report("an uninstall that saves %d objects of 1 kB as a precaution: %v, against %v without objects", count, short(m[0]), short(m[1]))
 }
 
 // crowdOfRefusals counts what is left of many releases whose uninstalls are refused at once, by two distant replicas.

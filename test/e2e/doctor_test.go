@@ -1,31 +1,13 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 
 	apiextensionsv1 "k8s.io/apiextensions-api/pkg/apis/apiextensions/v1"
-
-	"github.com/crd-lifeguard/crd-lifeguard/test/harness"
 )
-
-// wantFinding waits until doctor has a finding of one cause that holds all the texts.
-func wantFinding(t *testing.T, c *harness.Cluster, cause string, texts ...string) {
-	t.Helper()
-	harness.Eventually(t, "doctor to find "+cause, func() error {
-		var report struct{ Findings []map[string]any }
-		result := c.Plugin("doctor", "-o", "json")
-		harness.Check(t, json.Unmarshal([]byte(result.Stdout), &report))
-		return harness.Unless(result.Code != 0 && slices.ContainsFunc(report.Findings, func(finding map[string]any) bool {
-			all := fmt.Sprint(finding)
-			return finding["cause"] == cause && finding["state"] == "present" && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(all, text) })
-		}), "no finding with %q in:\n%s", texts, c.Plugin("doctor").Output)
-	})
-}
 
 func deadWebhook(name, namespace, group string) string {
 	return fmt.Sprintf(`- name: %s.example.com

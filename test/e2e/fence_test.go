@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -111,6 +112,22 @@ func TestAStorageVersionThatIsNotServed(t *testing.T) {
 	wantEqual(t, before, content(t, backedUp(t, dir, "rescue")["current"].Object))
 }
 
+// forbidDeletes is an admission policy that refuses the deletion of any object of an API group.
+func forbidDeletes(group string) string {
+	return fmt.Sprintf(`apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: %[1]s}
+spec:
+  validations: [{expression: "false", reason: Forbidden, message: protected}]
+  matchConstraints: {resourceRules: [{apiGroups: [%[1]s], apiVersions: ["*"], resources: ["*"], operations: [DELETE]}]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: %[1]s}
+spec: {policyName: %[1]s, validationActions: [Deny]}
+`, group)
+}
+
 func TestObjectsTooLargeForTheAnnotation(t *testing.T) {
 	c, _ := sharedForConversions(t)
 	s := gadgets(c)
@@ -140,6 +157,20 @@ func TestObjectsTooLargeForTheAnnotation(t *testing.T) {
 	wantEqual(t, before, s.stored())
 
 	harness.Check(t, remove("v1", "unheld", metav1.DeletePropagationBackground))
+	delete(before, "unheld")
+	t.Log("A policy forbids the deletion")
+	forbidding := forbidDeletes(s.group)
+	c.Apply(forbidding)
+	harness.Eventually(t, "the policy", func() error {
+		return harness.Unless(c.Kubectl("delete", s.at("v1beta1"), "current", "-n", s.namespace, "--dry-run=server").Says("protected"), "it is not in force")
+	})
+	c.Plugin("rescue", s.name, "old", "current", "-n", s.namespace, "--yes").Fails("protected", "failed 2")
+	wantEqual(t, before, s.stored())
+	c.WithInput(forbidding).Kubectl("delete", "-f", "-").OK()
+	harness.Eventually(t, "the end of the policy", func() error {
+		return c.Kubectl("delete", s.at("v1beta1"), "current", "-n", s.namespace, "--dry-run=server").Err()
+	})
+
 	dir := t.TempDir()
 	c.In(dir).Plugin("rescue", s.name, "old", "-n", s.namespace, "--yes").OK("Cleared 1")
 	wantEqual(t, content(t, before["old"]), content(t, backedUp(t, dir, "rescue")["old"].Object))

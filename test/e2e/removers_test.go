@@ -35,7 +35,7 @@ func TestAnErasedNamespaceComesBackWithoutItsOverride(t *testing.T) {
 	c.Kubectl("delete", "namespace", o.Name).Fails("And with them 1 PersistentVolumeClaim ("+o.Name+"/data)",
 		"kubectl lifeguard backup namespace/"+o.Name, "allow-delete=erase-unsaved")
 	c.Kubectl("delete", "pvc/data", "-n", o.Name).OK()
-	deletion := c.Kubectl("delete", "namespace", o.Name).OK("Saved 1 object")
+	deletion := c.Kubectl("delete", "namespace", o.Name).OK("Saved 2 objects")
 	undo(c, deletion).OK("Created 2")
 	c.Kubectl("get", "namespace/"+o.Name, o.CRD()+"/at-home", "-n", o.Name, "-o", "yaml").OK("9007199254740993").Omits("allow-delete")
 }

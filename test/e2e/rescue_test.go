@@ -93,10 +93,7 @@ func TestPoliciesOutliveTheirOperatorAndItCanBeReinstalled(t *testing.T) {
 		awaitReadable(c, p, "signed")
 		c.AwaitEvent(p.CRD, "Adopted", "operator are gone")
 		c.Kubectl("delete", p.CRD, "signed").OK()
-		saved := savedByServer(t, c, p.CRD)
-		if len(saved) != 1 || saved["signed"] == nil {
-			t.Fatalf("the snapshots hold %v, want the deleted policy alone", saved)
-		}
+		c.Plugin("restore").OK("remove safe finalizers from objects of "+p.CRD+" 1 object of", "2 objects of "+p.CRD+" It is a precaution")
 
 		p.Helm("install").OK()
 		wantNothingOfLifeguards(c, p.CRD)

@@ -65,9 +65,9 @@ func TestAViewIsRestoredAsItsOriginalOrNotAtAll(t *testing.T) {
 	if stored := s.stored()["viewed"]["spec"]; objects.Contains(stored, want["viewed"]) {
 		t.Fatalf("the view lost nothing: %v", stored)
 	}
-	wantFinding(t, c, "StoredViews", s.namespace+"/viewed", "kubectl lifeguard restore --views "+s.name)
+	finding := wantFinding(t, c, "StoredViews", s.namespace+"/viewed")
 	uid := s.get("v1beta1", "viewed").GetUID()
-	c.Plugin("restore", "--views", s.name, "--yes").OK("Restored 1")
+	finding.follow("Put the originals back").OK("Restored 1")
 	wantEqual(t, want, specs(s.stored()))
 	wantEqual(t, uid, s.get("v1beta1", "viewed").GetUID())
 	c.Plugin("doctor").Omits(s.name)

@@ -93,7 +93,9 @@ func TestStoryDeletionsThatControllersRetry(t *testing.T) {
 	const erasure = "The garbage collector keeps trying to delete CRD widgets.collected.example"
 	const uninstall = "Flux keeps trying to uninstall HelmRelease flux/flux"
 	c.Plugin("status").OK(erasure, "kubectl lifeguard backup crd/widgets.collected.example", uninstall)
-	c.Plugin("doctor").Fails(erasure, uninstall)
+	for _, pending := range []string{erasure, uninstall} {
+		wantFinding(t, c, "DeletionPending", pending).follow("Save the objects").OK("Saved 1 CRD and 1 object")
+	}
 
 	t.Log("Flux retries during an outage")
 	lifeguard.Stop()

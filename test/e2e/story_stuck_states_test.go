@@ -154,7 +154,7 @@ var stuckStates = []stuckState{
 		}},
 	{name: "an unavailable API", shows: []string{"APIService v1.metrics.NAME.example is unavailable"}, decision: "If its server is gone for good",
 		arrange: func(s situation) { create(s.c, deadAPI("metrics."+s.group)) }},
-	{name: "a version that is no longer listed", shows: []string{"no conversion can help"}, decision: "Add that version back",
+	{name: "a version that is no longer listed", shows: []string{"no conversion can help", "kubectl lifeguard backup crd/gizmos.NAME.example"}, decision: "Add that version back",
 		arrange: func(s situation) {
 			create(s.c, harness.SchemalessCRD(s.group, "gizmos", "Gizmo"))
 			create(s.c, strings.Replace(s.widget("old", ""), "Widget", "Gizmo", 1))
@@ -166,6 +166,7 @@ var stuckStates = []stuckState{
 		decide: func(s situation) {
 			s.patchGizmos(`[{"op":"copy","from":"/spec/versions/0","path":"/spec/versions/-"},{"op":"replace","path":"/spec/versions/1/name","value":"v1"},` +
 				`{"op":"replace","path":"/spec/versions/1/storage","value":false}]`)
+			harness.Eventually(s.c, "the backup", func() error { return paste(s.c, "kubectl lifeguard backup crd/gizmos."+s.group).Err() })
 		}},
 	{name: "a release in uninstalling", shows: []string{"Release NAME/NAME is in uninstalling"}, decision: "Or bring it back",
 		arrange: func(s situation) {

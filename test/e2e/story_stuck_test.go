@@ -80,6 +80,7 @@ func (p *patient) follow(decision string) (command string) {
 			if len(finding.Fixes) == 0 {
 				p.t.Fatalf("doctor gives no way on for: %s", finding.Text)
 			}
+			runLooks(p.c, finding.Fixes)
 			if i := slices.IndexFunc(finding.Fixes, func(fix doctor.Fix) bool { return !fix.Decision }); i >= 0 {
 				p.run(finding.Fixes[i].Command)
 				return errors.New("there was more to run")

@@ -26,12 +26,12 @@ func TestStoryATerminatingCRDThatCannotBeReadIsNotAdopted(t *testing.T) {
 	c.Kubectl("annotate", "crd", s.name, "crd-lifeguard.io/adopt=true").OK()
 	c.AwaitEvent(s.name, "DeletionPaused", "cannot be read in any served version")
 	const serve = `[{"op":"replace","path":"/spec/versions/0/served","value":true}]`
-	wantFinding(t, c, "DeletionPaused", s.name, "cannot be saved", serve)
+	finding := wantFinding(t, c, "DeletionPaused", s.name, "cannot be saved", serve)
 	c.Plugin("rescue", s.name, "--yes").Fails(serve)
 	s.wantNotAdopted()
 	wantEqual(t, stored, s.stored())
 
-	c.Kubectl("patch", "crd", s.name, "--type=json", "-p", serve).OK()
+	finding.follow("Serve the version").OK()
 	c.AwaitGone("crd", s.name)
 	wantSameContent(t, stored, savedByServer(t, c, s.name))
 }
@@ -70,7 +70,7 @@ func TestStoryTheServerLeavesATerminatingCRDWhoseObjectOwnsAClaim(t *testing.T) 
 		c.AwaitEvent(s.name, "DeletionPaused", "volume claims would go with its objects, such as "+s.namespace+"/data")
 		wantFinding(t, c, "DeletionPaused", s.namespace+"/data", "kubectl lifeguard rescue "+s.name)
 		s.wantNotAdopted()
-		c.Plugin("rescue", s.name, "db", "-n", s.namespace, "--yes").Exits(2, "run the command without names")
+		c.Plugin("rescue", s.name, "db", "-n", s.namespace, "--yes").Exits(2, "To save and free them all: kubectl lifeguard rescue "+s.name)
 		wantEqual(t, stored, s.stored())
 
 		dir := t.TempDir()

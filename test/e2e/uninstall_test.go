@@ -19,7 +19,6 @@ func TestUninstallIsRefusedWholeUntilThePolicyIsDeleted(t *testing.T) {
 			refusal := p.Helm("uninstall", flags...).Fails()
 			wantOnce(t, refusal,
 				"1 ClusterImagePolicy object would be erased, unreadable and undeletable: signed",
-				"Delete first: kubectl delete "+p.CRD+" signed",
 				"kubectl lifeguard drain "+p.Name+" -n "+p.Namespace,
 				"kubectl annotate --overwrite secret/sh.helm.release.v1."+p.Name+".v1 crd-lifeguard.io/allow-delete=erase -n "+p.Namespace)
 			census.Intact()
@@ -92,11 +91,7 @@ func TestNoCommandInALongRefusalIsCut(t *testing.T) {
 	}
 	release := s.install(manifests, dependents...)
 	c.AwaitGuarded(s.name, s.name)
-	refusal := release.Helm("uninstall").Fails("Delete first")
+	refusal := release.Helm("uninstall").Fails("would be erased")
 	c.Kubectl(append(printed(t, refusal, "kubectl annotate"), "--dry-run=server")...).OK()
-	for _, match := range printedCommand.FindAllStringSubmatch(refusal.Output, -1) {
-		if words := strings.Fields(match[1]); words[1] == "delete" {
-			c.Kubectl(append(words[1:], "--dry-run=server")...).OK()
-		}
-	}
+	c.Kubectl(append(printed(t, refusal, "kubectl lifeguard drain"), "--dry-run")...).OK("Delete 6 EWidget objects")
 }

@@ -43,7 +43,7 @@ func Kept(manifest string) string { return Annotated(manifest, "helm.sh/resource
 // PreDelete makes an object a pre-delete hook.
 func PreDelete(manifest string) string { return Annotated(manifest, "helm.sh/hook: pre-delete") }
 
-// Noise is random text of some length, which compresses only to three quarters.
+// Noise is random text of some length, which hardly compresses.
 func Noise(length int) string {
 	random := make([]byte, length*3/4)
 	_, _ = rand.Read(random)

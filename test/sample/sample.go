@@ -2,6 +2,8 @@
 package sample
 
 import (
+	"cmp"
+
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-api/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +35,7 @@ func CRD(changes ...func(*model.CRD)) *model.CRD {
 	for _, change := range changes {
 		change(crd)
 	}
+	crd.UID = cmp.Or(crd.UID, types.UID(crd.Name))
 	return crd
 }
 

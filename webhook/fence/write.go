@@ -64,7 +64,9 @@ func readWrite(r *webhook.Request) (*write, error) {
 	w.name = metadata.Name
 	w.deleting = r.Operation == admissionv1.Delete || metadata.DeletionTimestamp != nil
 	w.removes = w.deleting && len(metadata.Finalizers) == 0 && !collects
-	w.erasable = model.AcceptedBy(metadata.Annotations[names.AllowDelete]).Has(model.Erased)
+	// By a dry run with preconditions, rescue asks whether anything else would refuse the deletion, before it sets the override.
+	isTrial := ptr.Deref(r.DryRun, false) && options.Preconditions != nil && options.Preconditions.ResourceVersion != nil
+	w.erasable = isTrial || model.AcceptedBy(metadata.Annotations[names.AllowDelete]).Has(model.Erased)
 	return w, nil
 }
 

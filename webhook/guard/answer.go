@@ -79,7 +79,7 @@ func (g *Guard) answerLaterWrite(ctx context.Context, c *call, v *verdict.Verdic
 		}
 		lines = headed(heading, v.Remaining(g.readerOf(ctx, c.review, v)))
 	}
-	if !pass.Knows(v.Snapshot.Name, v.Snapshot.Objects) {
+	if !pass.Knows(v.Snapshot) {
 		lines = append(lines, v.Snapshot.Lines()...)
 	}
 	return webhook.Answer{Warnings: append(lines, v.LeftoverNotes()...)}
@@ -87,11 +87,11 @@ func (g *Guard) answerLaterWrite(ctx context.Context, c *call, v *verdict.Verdic
 
 // answerLaterDeletion names a snapshot that has grown since the removal was allowed.
 func (g *Guard) answerLaterDeletion(c *call, v *verdict.Verdict, pass removal.Pass) webhook.Answer {
-	if pass.Knows(v.Snapshot.Name, v.Snapshot.Objects) {
+	if pass.Knows(v.Snapshot) {
 		return webhook.Answer{}
 	}
 	g.event(c, "Saved", "allowed the request to "+v.Action+". "+strings.Join(text.Lines(v.Snapshot.Lines()), " "))
-	return webhook.Answer{Warnings: headed(names.Product+" found objects of "+c.Object.Title()+" that are newer than its verdict.", v.Snapshot.Lines())}
+	return webhook.Answer{Warnings: headed(names.Product+" found objects of "+c.Object.Title()+" that it had not saved yet.", v.Snapshot.Lines())}
 }
 
 // answerKept answers Helm's deletion with 404, which it takes for done. So an allowed uninstall is never refused halfway.

@@ -11,7 +11,7 @@ import (
 
 func TestWhichObjectsCount(t *testing.T) {
 	wantVerdicts(t, []verdictCase{
-		{name: "dependents of another release", refusal: "Uninstall the release that manages it first: helm uninstall app -n acme",
+		{name: "dependents of another release", refusal: "unsaved and may destroy what they stand for: helm uninstall app -n acme",
 			setUp: func(c *memtest.Cluster) *memtest.Release {
 				release := c.Install([]string{acme.CRD, acme.Controller})
 				c.Release(acme.Name, "app").Install(plainWidget)
@@ -21,11 +21,11 @@ func TestWhichObjectsCount(t *testing.T) {
 			setUp: func(c *memtest.Cluster) *memtest.Release {
 				return c.Install([]string{acme.CRD, acme.Controller}, acme.Widget("w", c.Derived()))
 			}},
-		{name: "owned object without a finalizer", refusal: "Delete its owner first: kubectl delete configmap/parent -n acme",
+		{name: "owned object without a finalizer", refusal: "Widget acme/w belongs to ConfigMap parent",
 			setUp: func(c *memtest.Cluster) *memtest.Release {
 				return c.Install([]string{acme.CRD, acme.Controller}, acme.Widget("w", c.Parented()))
 			}},
-		{name: "owned object with a finalizer", refusal: "Delete its owner first: kubectl delete configmap/parent -n acme",
+		{name: "owned object with a finalizer", refusal: "Widget acme/w belongs to ConfigMap parent",
 			setUp: func(c *memtest.Cluster) *memtest.Release {
 				return c.InstallBeside(acme.Controller, acme.Widget("w", c.Parented()+manifest.Finalized))
 			}},
@@ -43,7 +43,7 @@ func TestWhichObjectsCount(t *testing.T) {
 				c.Kubectl("delete", acme.Widgets, "w", "-n", acme.Name).OK()
 				return release
 			}},
-		{name: "only the manifest's own object",
+		{name: "only the manifest's own object", saves: true,
 			setUp: installing([]string{shippedCRD, acme.Controller, acme.Widget("own", "")})},
 		{name: "the manifest's own object with a finalizer", refusal: "1 Widget object would be undeletable: acme/own",
 			setUp: installing([]string{shippedCRD, acme.Controller, acme.Widget("own", manifest.Finalized)})},
@@ -65,7 +65,7 @@ func TestAnObjectThatAnotherOperatorOwnsCounts(t *testing.T) {
 		c.Apply(manifest.Claim(acme.Name, "data", c.ChildOfWidget("db")))
 		census := release.Census()
 		c.Kubectl("delete", "crd", acme.Widgets).Fails("would be erased: acme/db")
-		release.Uninstall().Fails("would be erased: acme/db", "Delete its owner first: kubectl delete widget.shop.example/shop")
+		release.Uninstall().Fails("would be erased: acme/db", "Widget acme/db belongs to Widget shop")
 		census.Intact()
 	})
 }
@@ -118,5 +118,15 @@ func TestAnUninstallWaitsForDependentsThatAreBeingDeleted(t *testing.T) {
 		time.AfterFunc(3*time.Second, func() { c.Finalize(acme.Name, acme.Widgets+"/w") })
 		release.Uninstall().OK()
 		census.Gone()
+	})
+}
+
+func TestASubchartWithWildcardRightsControlsTheGroupOfItsOwnObjects(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		// A record lacks the crds/ folder of a subchart.
+		c.Apply(acme.CRD, certificateCRD, certificate("default", "unrelated", manifest.Finalized))
+		subchart := "# Source: umbrella/charts/operator/templates/all.yaml\n" + manifest.Operator(acme.Name, manifest.Writes("*", "*"))
+		release := c.Install([]string{subchart, acme.Widget("location", "")}, acme.Dependent)
+		release.Uninstall().Fails("1 Widget object would be undeletable: default/w").Omits("unrelated")
 	})
 }

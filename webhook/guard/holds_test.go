@@ -66,14 +66,12 @@ func TestAHoldEndsAfterTenMinutesAndNowGetsPastIt(t *testing.T) {
 	})
 }
 
-func TestTheDeletesThatARefusalAdvisesWorkUnderItsHold(t *testing.T) {
+func TestDrainWorksUnderTheHoldOfItsRefusal(t *testing.T) {
 	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
-		release := c.Install([]string{shippedCRD, acme.Controller, manifest.ConfigMap("parent"), acme.Widget("own", acme.Finalized)})
-		c.Apply(acme.Widget("child", c.ChildOf(acme.Name, "configmap/parent")+acme.Finalized))
-		refusal := release.Uninstall().Fails()
-		c.Follow(refusal, "kubectl delete widgets").OK()
-		c.Follow(refusal, "kubectl delete configmap").OK()
-		c.WantGone(acme.Name, "configmap/parent")
+		release := c.Install([]string{shippedCRD, acme.Controller, acme.Widget("own", acme.Finalized)})
+		c.Follow(release.Uninstall().Fails(), "kubectl lifeguard drain", "--yes", "--timeout=1s").Fails("Deleted 1")
+		c.Finalize(acme.Name, acme.Widgets+"/own")
+		c.WantGone(acme.Name, acme.Widgets+"/own")
 	})
 }
 
@@ -118,7 +116,7 @@ func TestASecondAttemptDoesNotStopAnAllowedOneHalfway(t *testing.T) {
 		census := release.Census()
 		release.Attempt(memtest.Attempt{BeforeDeletes: func() {
 			c.Apply(acme.Widget("late", manifest.Finalized))
-			release.Uninstall().OK("acme/late").Omits("Delete first")
+			release.Uninstall().OK("acme/late").Omits("drain")
 		}}).OK()
 		census.Gone()
 	})
@@ -150,9 +148,9 @@ func TestAReleaseThatWasTakenOverIsRefusedWhole(t *testing.T) {
 		oldCensus := old.Census()
 		census := successor.Census()
 
-		c.Plugin("check", "old", "-n", acme.Name).Fails("has taken over", "Delete only the old record")
+		c.Plugin("check", "old", "-n", acme.Name).Fails("has taken over", "To delete only the old records")
 		c.Plugin("drain", "old", "-n", acme.Name, "--yes").Exits(2, "none was deleted")
-		refusal := old.Uninstall().Fails("Release acme/acme has taken over").Omits("drain", "Delete first")
+		refusal := old.Uninstall().Fails("Release acme/acme has taken over").Omits("drain")
 		oldCensus.Intact()
 		c.Follow(refusal, "kubectl delete secrets").OK()
 		c.WantGone(acme.Name, old.Record())

@@ -30,7 +30,7 @@ func (g *Guard) decide(ctx context.Context, c *call) webhook.Answer {
 	v := g.verdictOn(judging, c, early)
 	refusing, causeless := g.judgeCovering(judging, c, v)
 	if refusing == nil {
-		g.save(judging, c, v)
+		g.save(judging, c, v, early)
 	}
 	early.stop()
 	if refusing != nil {

@@ -82,7 +82,7 @@ func (g *Guard) outcomeOf(v *verdict.Verdict) outcome {
 		return outcome{allowed, "OperatorDeleted", "allowed the request to " + v.Action + ", although " + v.Summary()}
 	case v.Overridden:
 		return outcome{overridden, "Overridden", names.AllowDelete + " allowed the request to " + v.Action}
-	case v.Snapshot.Objects > 0:
+	case len(v.Snapshot.Lines()) > 0:
 		return outcome{allowed, "Saved", "allowed the request to " + v.Action}
 	}
 	return outcome{label: allowed}

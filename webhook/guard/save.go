@@ -16,17 +16,26 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
-// save takes the snapshot on which an allowed erasure rests, and refuses the removal if it cannot. Where nothing can be
-// refused, in warn mode and after the hooks of an allowed uninstall, it saves what a refusal would have kept.
-func (g *Guard) save(ctx context.Context, c *call, v *verdict.Verdict) {
+// save takes the snapshot on which an allowed erasure rests, and refuses the removal if it cannot. It also saves, as a
+// precaution, the objects that only lose their operator. Where nothing can be refused, in warn mode and after the hooks
+// of an allowed uninstall, it saves what a refusal would have kept.
+func (g *Guard) save(ctx context.Context, c *call, v *verdict.Verdict, early *earlyHold) {
 	mayRefuse := !c.WarnOnly && !c.standing.Continues
-	if v.Refused() && mayRefuse || v.Advisory || c.DryRun || v.Accepted == model.AnyHarm {
+	if v.Refused() && mayRefuse || c.DryRun || v.Accepted == model.AnyHarm {
 		return
 	}
-	result := g.Saver.Save(ctx, jobFor(c.User, v))
-	v.Snapshot = verdict.Snapshot{Name: result.Name, Objects: result.Objects, Restore: g.restoreCommand(result.Name)}
+	job := jobFor(c, v)
+	if !job.MayRefuse() {
+		early.stop()
+	}
+	result := g.Saver.Save(ctx, job)
+	v.Snapshot = verdict.Snapshot{Name: result.Name, Objects: result.Objects, Erases: result.Erases, Restore: g.restoreCommand(result.Name)}
 	if missed := cmp.Or(result.Failed, result.Missed); missed != nil {
 		v.Snapshot.Missed = missed.Error()
+	}
+	v.Snapshot.GoesOn = errors.Is(result.Unprotected, backup.ErrStillSaving)
+	if result.Unprotected != nil && !v.Snapshot.GoesOn {
+		v.Snapshot.Unprotected = result.Unprotected.Error()
 	}
 	switch {
 	case result.Failed == nil || !mayRefuse:
@@ -37,14 +46,17 @@ func (g *Guard) save(ctx context.Context, c *call, v *verdict.Verdict) {
 	}
 }
 
-func jobFor(user string, v *verdict.Verdict) backup.Job {
-	job := backup.Job{Operation: backup.Operation{User: user, Reason: v.Action, Partial: len(v.CRDs) == 0}, Namespaces: sets.List(v.Namespaces)}
+func jobFor(c *call, v *verdict.Verdict) backup.Job {
+	job := backup.Job{
+		User: c.User, Reason: v.Action, Partial: len(v.CRDs) == 0,
+		Namespaces: sets.List(v.Namespaces.Union(v.OwnedNamespaces)), Groups: v.Groups, PrecautionBy: c.budget.HoldAt,
+	}
 	for _, finding := range v.Findings {
 		if !finding.MaySave() {
 			continue
 		}
 		job.Items = append(job.Items, backup.Item{
-			CRD: finding.CRD, Whole: finding.Goes, Required: finding.NeedsSnapshot(),
+			CRD: finding.CRD, Whole: finding.Goes, Most: finding.MostNeed(), Lenient: finding.AcceptsUnsaved(),
 			Need: func(object metav1.Object) model.Need {
 				return finding.Need(finding.Evaluate(cluster.Object(finding.CRD, object)))
 			},

@@ -20,7 +20,7 @@ func TestAnErasedNamespaceComesBackWithoutItsOverride(t *testing.T) {
 		c.Kubectl("delete", "namespace", acme.Name).
 			Fails("And with them 1 PersistentVolumeClaim (acme/data)", "kubectl lifeguard backup namespace/acme", "allow-delete=erase-unsaved")
 		c.Kubectl("delete", "pvc/data", "-n", acme.Name).OK()
-		deletion := c.Kubectl("delete", "namespace", acme.Name).OK("Saved 1 object", "To undo the erasure", "That will not bring back")
+		deletion := c.Kubectl("delete", "namespace", acme.Name).OK("Saved 2 objects", "To undo the erasure", "That will not bring back")
 		c.WantGone("", "namespace/acme")
 
 		c.Follow(deletion, "kubectl lifeguard restore snapshot-", "--yes").OK("Created 2")
@@ -72,10 +72,10 @@ func TestASnapshotHasWhatComesAfterTheFirstPage(t *testing.T) {
 
 var erasableCRD = manifest.Annotated(acme.CRD, "crd-lifeguard.io/allow-delete: erase")
 
-// installErasable installs a release with the override erase, and a widget of 60 kB that do not compress.
+// installErasable installs a release with the override erase, and a noisy widget.
 func installErasable(c *memtest.Cluster) (*memtest.Release, memtest.Census) {
 	c.Helper()
-	widget := plainWidget + "noise: " + manifest.Noise(80_000) + "\n"
+	widget := noisyWidget("w")
 	release := c.Install([]string{acme.CRD, acme.Controller}, widget)
 	release.Override("erase")
 	return release, c.CensusOf(acme.CRD, acme.Controller, widget)

@@ -2,13 +2,17 @@ package guard
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/removal"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/names"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/owner/helm"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/pipeline"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 	"github.com/crd-lifeguard/crd-lifeguard/webhook"
 )
 
@@ -21,7 +25,7 @@ func (g *Guard) admitUpgrade(ctx context.Context, review *webhook.Request) webho
 	if err != nil {
 		return webhook.Answer{}
 	}
-	upgrade, mightHarm := g.readUpgrade(ctx, c, stored)
+	upgrade, mightHarm, unjudged := g.readUpgrade(ctx, c, stored)
 	c.judge = func(ctx context.Context, judge *pipeline.Judge) *verdict.Verdict {
 		if mightHarm && g.userCanDeleteRelease(ctx, c) {
 			return judge.Upgrade(ctx, upgrade)
@@ -29,12 +33,16 @@ func (g *Guard) admitUpgrade(ctx context.Context, review *webhook.Request) webho
 		c.routine = true
 		return verdict.New(model.Removal{Change: model.NewChange(c.Release), Action: "upgrade " + c.Release.Title()}, nil)
 	}
-	return g.decide(ctx, c)
+	answer := g.decide(ctx, c)
+	if unjudged != nil {
+		answer.Warnings = append(answer.Warnings, text.Advice{Text: names.Product + " could not judge this upgrade, and does not refuse it: " + kube.Cause(unjudged)})
+	}
+	return answer
 }
 
 // readUpgrade fills a call in from a new record. It asks the watches whether the upgrade takes anything from an operator,
-// so that an ordinary one lists no object.
-func (g *Guard) readUpgrade(ctx context.Context, c *call, stored helm.Stored) (upgrade helm.Upgrade, mightHarm bool) {
+// so that an ordinary one lists no object. The error is why that is not known.
+func (g *Guard) readUpgrade(ctx context.Context, c *call, stored helm.Stored) (upgrade helm.Upgrade, mightHarm bool, err error) {
 	ctx, cancel := context.WithDeadline(ctx, c.budget.JudgeBy)
 	defer cancel()
 	c.Operation = removal.Upgrade
@@ -42,12 +50,17 @@ func (g *Guard) readUpgrade(ctx context.Context, c *call, stored helm.Stored) (u
 	c.Objects = slices.Concat(contents.Deleted, contents.Kept)
 	c.Hooks = hooksAmong(contents, func(hook helm.Hook) bool { return !hook.OnlyOnDelete() })
 	lineage := g.Shape.Latest()
-	if err != nil || stored.Status() == helm.PendingInstall || lineage == nil || g.Config.For(c.Release).Ignore {
-		return upgrade, false
+	switch {
+	case stored.Status() == helm.PendingInstall || g.Config.For(c.Release).Ignore:
+		return upgrade, false, nil
+	case err != nil:
+		return upgrade, false, err
+	case lineage == nil:
+		return upgrade, false, errors.New("it has not read the cluster's operators yet")
 	}
 	err = g.decoding.do(ctx, stored.Namespace, func() (err error) {
 		upgrade, err = record.Upgrade(contents)
 		return err
 	})
-	return upgrade, err == nil && lineage.UpgradeMightHarm(upgrade.Manifest)
+	return upgrade, err == nil && lineage.UpgradeMightHarm(upgrade.Manifest), err
 }

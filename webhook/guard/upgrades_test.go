@@ -2,6 +2,7 @@ package guard_test
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/crd-lifeguard/crd-lifeguard/test/acme"
@@ -104,5 +105,34 @@ func TestAnAllowedUninstallWarnsOfWebhooksThatTheOperatorMade(t *testing.T) {
 		c.Plugin("check", acme.Name, "-n", acme.Name).OK(command)
 		uninstall := release.Uninstall().OK("will refuse requests without its Service").Omits("acme-webhook")
 		c.Follow(uninstall, command).OK()
+	})
+}
+
+func TestAnUpgradeThatDropsABindingInAnotherNamespaceIsRefused(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		rest := []string{acme.CRD, manifest.LocalOperator(acme.Name, manifest.Controls(acme.Group))}
+		binding := manifest.WithMetadata(manifest.Binding("RoleBinding", acme.Name, acme.Name), "namespace: default")
+		release := c.Install(append(rest, binding), acme.Dependent)
+		release.Upgrade(rest...).Fails("undeletable: default/w")
+	})
+}
+
+func TestASiblingWithWildcardRightsIsNoHeir(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		sibling := strings.NewReplacer("name: operator, namespace", "name: server, namespace", "Name: operator", "Name: server", "image: none", "image: server",
+			"{name: acme}", "{name: everything}", "name: acme}", "name: everything}", "app: operator", "app: server").
+			Replace(manifest.Workload("Deployment", acme.Name) + "---\n" + manifest.ClusterRole(acme.Name, manifest.Writes("*", "*")) + "---\n" +
+				"apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRoleBinding\nmetadata: {name: acme}\n" +
+				"roleRef: {kind: ClusterRole, name: acme}\nsubjects: [{kind: ServiceAccount, namespace: 'acme', name: server}]\n")
+		release := c.Install([]string{acme.CRD, acme.Controller, sibling}, acme.Dependent)
+		release.Upgrade(acme.CRD, sibling).Fails("undeletable: default/w")
+		release.Upgrade(acme.CRD, acme.Controller).OK()
+	})
+}
+
+func TestAnUpgradeThatCannotBeJudgedSaysSo(t *testing.T) {
+	memtest.RunGuarded(t, "", func(c *memtest.Cluster) {
+		oversized := manifest.ConfigMap("large") + "# " + strings.Repeat("-", 300_000) + "\n"
+		c.Install([]string{acme.CRD, acme.Controller}).Upgrade(acme.CRD, acme.Controller, oversized).OK("could not judge this upgrade")
 	})
 }

@@ -115,7 +115,29 @@ func TestWhatTheConfigurationCorrects(t *testing.T) {
 			unguarded: true, setUp: installingBeside(acme.Controller, finalizedWidget)},
 		{name: "an API group that is named", values: "apiGroups: [acme.example]",
 			refusal: "1 Widget object would be erased: acme/w", setUp: installing([]string{acme.CRD, acme.Controller}, plainWidget)},
-		{name: "an API group that is left out", values: "apiGroups: [other.example]",
-			unguarded: true, setUp: installing([]string{acme.CRD, acme.Controller}, plainWidget)},
+	})
+}
+
+func TestThePluginSeesAGroupThatTheServerLeavesOut(t *testing.T) {
+	memtest.RunGuarded(t, "apiGroups: [other.example]", func(c *memtest.Cluster) {
+		release := c.Install([]string{acme.CRD, acme.Controller}, plainWidget)
+		c.Plugin("check", acme.Name, "-n", acme.Name).
+			Fails("would go through, and do harm", "would be erased: acme/w", "server does not look at "+acme.Widgets).Omits("allow-delete")
+		c.Plugin("check", "crd/"+acme.Widgets, "-o", "json").Fails(`"outcome": "unguarded"`, `"unguarded": true`)
+		c.Plugin("backup", acme.Name, "-n", acme.Name).OK("Saved 1 CRD and 1 object")
+		c.Plugin("drain", acme.Name, "-n", acme.Name, "--dry-run").OK("Delete 1 Widget object")
+
+		c.Lifeguard.Stop()
+		release.Uninstall().OK()
+	})
+}
+
+func TestThePluginSaysWhatHappensToAReleaseThatIsLeftAlone(t *testing.T) {
+	memtest.RunGuarded(t, "releases: [{namespace: acme, name: acme, ignore: true}]", func(c *memtest.Cluster) {
+		c.Install([]string{acme.CRD, acme.Controller}, plainWidget)
+		c.Plugin("check", acme.Name, "-n", acme.Name).OK("allowed, with a warning", "leaves this operator alone", "would be erased: acme/w")
+		c.WithInput(acme.CRD).Plugin("check", "-f", "-").OK("leaves this operator alone")
+		c.Plugin("backup", acme.Name, "-n", acme.Name).OK("Saved 1 CRD and 1 object")
+		c.Plugin("drain", acme.Name, "-n", acme.Name, "--dry-run").OK("Delete 1 Widget object")
 	})
 }

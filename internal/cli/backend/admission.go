@@ -105,15 +105,15 @@ type DeadConfiguration struct {
 	Dead []string
 }
 
-// DeadWebhooks finds those among the wanted webhooks. It leaves out any that is merely down, because removing one
-// could switch off a policy, and lifeguard's own, which match by conditions that are not evaluated here.
-func DeadWebhooks(ctx context.Context, clients *kube.Clients, wanted func(Webhook) bool) ([]DeadConfiguration, error) {
+// SilentWebhooks finds those among the wanted webhooks that do not answer: the dead ones, and the names of those that are
+// merely down. Removing one of the latter could switch off a policy. It leaves out lifeguard's own, which match by
+// conditions that are not evaluated here.
+func SilentWebhooks(ctx context.Context, clients *kube.Clients, wanted func(Webhook) bool) (dead []DeadConfiguration, down []string, err error) {
 	configurations, err := Configurations(ctx, clients)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	health := map[types.NamespacedName]Health{}
-	var all []DeadConfiguration
 	for _, configuration := range configurations {
 		found := DeadConfiguration{Configuration: configuration}
 		for _, webhook := range configuration.Webhooks {
@@ -123,18 +123,20 @@ func DeadWebhooks(ctx context.Context, clients *kube.Clients, wanted func(Webhoo
 			}
 			if health[service] == 0 {
 				if health[service], err = Inspect(ctx, clients, service); err != nil {
-					return nil, err
+					return nil, nil, err
 				}
 			}
 			if health[service].Dead() {
 				found.Dead = append(found.Dead, webhook.Name)
+			} else if health[service] != Up {
+				down = append(down, webhook.Name)
 			}
 		}
 		if len(found.Dead) > 0 {
-			all = append(all, found)
+			dead = append(dead, found)
 		}
 	}
-	return all, nil
+	return dead, down, nil
 }
 
 // Selects reports whether the webhook's selectors match an object. Its namespace is nil if it has none, and a nil

@@ -17,19 +17,23 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
+	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
 // Health is the state of a Service.
 type Health int
 
-// A Missing or Deserted Service will not answer again by itself. A Down one may.
+// A Missing or Deserted Service will not answer again by itself. A Down or Stopped one may.
 const (
 	// Up means that it has a ready endpoint, or is an ExternalName.
 	Up Health = iota + 1
 	// Down means that it has pods, and none is ready.
 	Down
-	// Deserted means that it has no endpoints, and selects no pod.
+	// Stopped means that it selects no pod, but a workload that is scaled to 0 or cannot make one.
+	Stopped
+	// Deserted means that it has no endpoints, and selects neither a pod nor a workload.
 	Deserted
 	Missing
 )
@@ -37,7 +41,7 @@ const (
 // Dead reports whether nothing is left behind the Service.
 func (h Health) Dead() bool { return h == Deserted || h == Missing }
 
-// Inspect reads a Service, its endpoints and its pods live.
+// Inspect reads a Service, its endpoints, its pods and their workloads live.
 func Inspect(ctx context.Context, clients *kube.Clients, name types.NamespacedName) (Health, error) {
 	service, err := clients.CoreV1().Services(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
 	switch {
@@ -67,6 +71,18 @@ func Inspect(ctx context.Context, clients *kube.Clients, name types.NamespacedNa
 		return 0, fmt.Errorf("listing the pods of %s: %w", name, err)
 	case len(pods.Items) > 0:
 		return Down, nil
+	}
+	return inspectWorkloads(ctx, clients, model.Service{NamespacedName: name, Selector: service.Spec.Selector})
+}
+
+// inspectWorkloads is the health of a Service that selects no pod.
+func inspectWorkloads(ctx context.Context, clients *kube.Clients, service model.Service) (Health, error) {
+	workloads, err := cluster.Reader{Clients: clients}.Workloads(ctx, service.Namespace)
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("listing the workloads of %s: %w", service.NamespacedName, err)
+	case slices.ContainsFunc(workloads, service.Selects):
+		return Stopped, nil
 	}
 	return Deserted, nil
 }

@@ -192,6 +192,11 @@ func (s *clusterState) adviseOnController(k *kindStatus, b *block, finding *Find
 		s.adviseRescue(k, "Save and release what is being deleted", finding)
 		return
 	}
+	if idle := b.holder.Idle; b.holder.Standing == orphan.Stopped {
+		finding.decide("Start it again, and it cleans up", text.In(idle.Namespace, "kubectl", "scale", idle.Argument(), "--replicas=1"))
+		finding.decide("Or skip its clean-up: save and release what is being deleted", k.rescueCommand())
+		return
+	}
 	for _, workload := range b.holder.Workloads {
 		if workload.GroupKind != model.ServiceKind && (b.holder.Standing == orphan.Running || k.operator.State == model.Present || model.IsStorageDrivers(b.finalizer)) {
 			finding.decide("See why it does not finish", text.In(workload.Namespace, "kubectl", "logs", workload.Argument()))

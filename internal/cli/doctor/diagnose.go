@@ -44,7 +44,7 @@ func (s *clusterState) diagnose() *Report {
 		if !s.broken(api.Service) {
 			finding := s.report.add(APIServiceDown, "The server of APIService "+api.Name+" does not answer: "+text.Clip(api.Fault, 200))
 			finding.Effects = []Node{s.apiServiceNode(api)}
-			finding.decide("If its server is gone for good", text.Command("kubectl", "delete", "apiservice/"+api.Name))
+			finding.decide("If its server is gone for good, delete it unsaved", text.Command("kubectl", "delete", "apiservice/"+api.Name))
 		}
 	}
 	for _, namespace := range s.terminating {
@@ -68,7 +68,7 @@ func (s *clusterState) diagnoseReleases() {
 			finding.decide("Flux retries the uninstall by itself. See what stops it", text.In(id.Namespace, "kubectl", "lifeguard", "check", id.Name))
 			continue
 		}
-		finding.decide("Finish the uninstall", helm.UninstallCommand(id))
+		finding.decide("Finish the uninstall, which deletes the rest of its objects", helm.UninstallCommand(id))
 		finding.decide("Or bring it back", text.In(id.Namespace, "helm", "rollback", id.Name, strconv.Itoa(record.Revision())))
 	}
 }
@@ -78,8 +78,9 @@ func (s *clusterState) diagnoseConversion(crd *kindStatus) {
 	if kube.IsUnlistedVersion(crd.failure) {
 		finding := s.report.add(UnlistedVersion, "CRD "+crd.Name+" has objects stored in a version that it no longer lists; no conversion can help")
 		finding.Effects = append([]Node{{Text: text.Clip(crd.failure.Error(), 300)}}, s.unlistable(crd)...)
-		finding.decide("Add that version back to spec.versions", text.Command("kubectl", "edit", "crd/"+crd.Name))
-		finding.decide("Then rewrite the objects in the storage version", text.Command("kubectl", "get", crd.Name, "-A", "-o", "json")+" | kubectl replace -f -")
+		finding.decide("Add that version back to spec.versions, with its schema", text.Command("kubectl", "edit", "crd/"+crd.Name))
+		finding.decide("Then save the objects. Until a conversion webhook converts that version, writing one can drop its fields",
+			crd.Node().Target().Command("backup"))
 		return
 	}
 	if crd.AdoptionErr != nil {
@@ -106,7 +107,7 @@ func (s *clusterState) diagnoseConversion(crd *kindStatus) {
 	}
 	finding.Effects = append(finding.Effects, s.crdNode(crd, finding))
 	if crd.Adoption == nil {
-		finding.decide("Repair its operator, or have lifeguard convert for it", adoptCommand(crd))
+		adviseOnConversion(crd, finding)
 	}
 }
 

@@ -42,6 +42,10 @@ func serviceIs(health backend.Health) func(*clusterState, *kindStatus) {
 	return func(s *clusterState, _ *kindStatus) { s.health[sample.Service] = health }
 }
 
+func operatorIs(state model.State) func(*clusterState, *kindStatus) {
+	return func(_ *clusterState, crd *kindStatus) { crd.operator.State = state }
+}
+
 func failing(message string) func(*clusterState, *kindStatus) {
 	return func(_ *clusterState, crd *kindStatus) {
 		crd.failure = apierrors.NewInternalError(errors.New("conversion webhook for example.com/v2 failed: " + message))
@@ -97,14 +101,14 @@ func TestDiagnosis(t *testing.T) {
 		"healthy":                      {withWidgets(), model.Absent, "[]", ""},
 		"a missing Service":            {withWidgets(missing), model.Present, "[ServiceMissing]", ""},
 		"that, without objects":        {withWidgets(missing, func(_ *clusterState, crd *kindStatus) { crd.objects = 0 }), model.Absent, "[ServiceMissing]", ""},
-		"that, adopted":                {withWidgets(missing, adopted), model.Present, "[ServiceMissing]", "kubectl lifeguard rescue"},
+		"that, adopted":                {withWidgets(missing, adopted), model.Present, "[ServiceMissing]", "kubectl lifeguard backup"},
 		"that, with lifeguard down":    {withWidgets(missing, adopted, failing("dial tcp")), model.Present, "[ServiceMissing]", "kubectl lifeguard hand-back"},
 		"the operator moved":           {withWidgets(missing, operatorBesideAService("moved")), model.Present, "[ServiceMissing]", "kubectl patch crd/"},
 		"a stranger's Service":         {withWidgets(missing, operatorBesideAService("system")), model.Present, "[ServiceMissing]", ""},
 		"no endpoints":                 {withWidgets(serviceIs(backend.Down)), model.Present, "[NoEndpoints]", "kubectl get pods"},
-		"a refused certificate":        {withWidgets(failing("x509: unknown authority")), model.Present, "[BadCA]", "kubectl annotate"},
-		"an unreachable webhook":       {withWidgets(failing("dial tcp")), model.Present, "[Unreachable]", "kubectl annotate"},
-		"a bad answer":                 {withWidgets(failing("returned 0 objects")), model.Present, "[BadAnswer]", "kubectl annotate"},
+		"a refused certificate":        {withWidgets(failing("x509: unknown authority")), model.Present, "[BadCA]", ""},
+		"an unreachable webhook":       {withWidgets(failing("dial tcp"), operatorIs(model.Present)), model.Present, "[Unreachable]", ""},
+		"a bad answer":                 {withWidgets(failing("returned 0 objects"), operatorIs(model.Absent)), model.Present, "[BadAnswer]", "kubectl annotate"},
 		"an unlisted version":          {withWidgets(failing("request to convert CR from an invalid group/version")), model.Present, "[UnlistedVersion]", "kubectl edit"},
 		"adopted on request":           {withWidgets(adopted), model.Present, "[Adopted]", "kubectl lifeguard hand-back"},
 		"a finalizer that would hang":  {withWidgets(abandoned(false)), model.Absent, "[NoController]", ""},

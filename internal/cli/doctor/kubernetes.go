@@ -43,9 +43,9 @@ func (s *clusterState) readWaitsFor(ctx context.Context, reader cluster.Reader, 
 		return
 	}
 	// The scan of every kind has reported the same gaps.
-	children, _ := reader.Children(ctx, crds, roots, nil)
+	family, _ := reader.Children(ctx, crds, roots, nil)
 	for _, b := range collected {
-		b.addChildren(children)
+		b.addChildren(family.Children)
 	}
 }
 

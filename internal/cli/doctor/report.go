@@ -88,6 +88,15 @@ type Report struct {
 	*Lifeguard
 }
 
+// RewriteCommands changes the command of every fix.
+func (r *Report) RewriteCommands(rewrite func(string) string) {
+	for _, finding := range r.Findings {
+		for i, fix := range finding.Fixes {
+			finding.Fixes[i].Command = rewrite(fix.Command)
+		}
+	}
+}
+
 func (r *Report) add(cause Cause, text string) *Finding {
 	finding := &Finding{Cause: cause, Fact: model.Fact{State: model.Present}, Node: Node{Text: text}}
 	r.Findings = append(r.Findings, finding)

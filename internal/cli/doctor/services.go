@@ -61,7 +61,7 @@ func (s *clusterState) diagnoseService(name types.NamespacedName) {
 			finding.Latent = false
 			finding.Effects = append(finding.Effects, s.apiServiceNode(api))
 			if s.health[name].Dead() {
-				finding.decide("If its server is gone for good", text.Command("kubectl", "delete", "apiservice/"+api.Name))
+				finding.decide("If its server is gone for good, delete it unsaved", text.Command("kubectl", "delete", "apiservice/"+api.Name))
 			}
 		}
 	}
@@ -92,7 +92,7 @@ func (s *clusterState) addWebhooks(finding *Finding, name types.NamespacedName) 
 			finding.decide("If lifeguard is gone for good", "kubectl lifeguard hand-back --all")
 		case !s.health[name].Dead():
 		case len(dead) == len(configuration.Webhooks) || configuration.Object.GetName() == names.Product:
-			finding.decide("If its server is gone for good", text.Command("kubectl", "delete", configuration.Ref()))
+			finding.decide("If its server is gone for good, delete it unsaved", text.Command("kubectl", "delete", configuration.Ref()))
 		default:
 			finding.decide("Remove its dead webhooks", text.Command("kubectl", "edit", configuration.Ref()))
 		}
@@ -121,16 +121,23 @@ func (s *clusterState) addCRD(finding *Finding, crd *kindStatus, name types.Name
 	case crd.Adoption != nil && crd.failure != nil:
 		finding.decide("Lifeguard adopted it but does not answer. Start lifeguard, or", text.Command("kubectl", "lifeguard", "hand-back", crd.Name))
 	case crd.Adoption != nil:
-		finding.decide("Reinstall its operator, or save and delete objects by name", text.Command("kubectl", "lifeguard", "rescue", crd.Name, "OBJECT"))
+		finding.decide("Reinstall its operator, or give rescue the names of the objects to delete. To save the objects meanwhile", crd.Node().Target().Command("backup"))
 	case s.health[name] == backend.Missing:
 		finding.decide("Reinstall its operator, or install crd-lifeguard, which converts for it", "")
 	default:
-		finding.decide("Or have lifeguard convert for it", adoptCommand(crd))
+		adviseOnConversion(crd, finding)
 	}
 }
 
-func adoptCommand(crd *kindStatus) string {
-	return text.Command("kubectl", "annotate", "crd/"+crd.Name, names.Adopt+"=true")
+// adviseOnConversion advises an adoption only where the operator is seen to be gone. One that runs would read views, which
+// lack the fields that do not fit, and would act on those.
+func adviseOnConversion(crd *kindStatus, finding *Finding) {
+	if crd.operator.State == model.Absent {
+		finding.decide("No operator is seen to run. Reinstall it or, if it is stopped for good, have lifeguard convert for the CRD",
+			text.Command("kubectl", "annotate", "crd/"+crd.Name, names.Adopt+"=true"))
+		return
+	}
+	finding.decide("Repair its operator's webhook. Lifeguard cannot stand in while the operator may run, which would then read objects with fields missing", "")
 }
 
 func (s *clusterState) apiServiceNode(api backend.APIService) Node {

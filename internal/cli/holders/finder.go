@@ -75,6 +75,7 @@ func (f *Finder) For(ctx context.Context, kind *model.CRD, objects Concerned) (*
 	}
 	if err == nil {
 		h.Suspects = operator.Suspects(candidates, kind, f.serverNamespace)
+		h.Stopped = operator.Stopped(candidates, kind)
 		err = f.readOwn(ctx, h, candidates, objects)
 	}
 	if err == nil {
@@ -101,7 +102,7 @@ func (f *Finder) readOwn(ctx context.Context, h *orphan.Holders, candidates []op
 		if err != nil {
 			return err
 		}
-		if !health.Dead() {
+		if !health.Dead() && health != backend.Stopped {
 			h.Hints = append(h.Hints, model.Service{NamespacedName: name}.Node().ObjectRef)
 		}
 	}
@@ -142,7 +143,7 @@ func (f *Finder) readOthers(ctx context.Context, h *orphan.Holders, objects Conc
 }
 
 func deadWebhooks(ctx context.Context, clients *kube.Clients) ([]string, error) {
-	dead, err := backend.DeadWebhooks(ctx, clients, func(backend.Webhook) bool { return true })
+	dead, _, err := backend.SilentWebhooks(ctx, clients, func(backend.Webhook) bool { return true })
 	var webhooks []string
 	for _, configuration := range dead {
 		webhooks = append(webhooks, configuration.Dead...)

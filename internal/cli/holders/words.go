@@ -26,6 +26,8 @@ func Describe(holder orphan.Holder) string {
 		return holder.Operator + " still runs as " + titles[0]
 	case holder.Standing == orphan.Departed:
 		return holder.Operator + " is gone"
+	case holder.Standing == orphan.Stopped:
+		return holder.Operator + " is only stopped: " + holder.Idle.Title() + " is scaled to 0"
 	case holder.Standing == orphan.Outside:
 		return holder.Operator + " may run outside the cluster: " + holder.Evidence
 	case holder.Standing == orphan.Unsure && holder.Workloads[0].GroupKind == model.ServiceKind:
@@ -48,6 +50,9 @@ func Describe(holder orphan.Holder) string {
 func Overrule(finalizer string, holder orphan.Holder) (condition string, flags []string) {
 	if holder.Standing == orphan.Running && !holder.ByName {
 		return "", nil
+	}
+	if holder.Standing == orphan.Stopped {
+		return "If it stays stopped, skip its clean-up", []string{"--" + NotOperatorFlag + "=" + orphan.WorkloadName(holder.Idle)}
 	}
 	for _, workload := range holder.Workloads {
 		flags = append(flags, "--"+NotOperatorFlag+"="+orphan.WorkloadName(workload))

@@ -20,6 +20,8 @@ type AffectedCRD struct {
 	Goes bool
 	// AllowDelete is the override on a CRD that goes.
 	AllowDelete string
+	// Unguarded means that the server does not look at the CRD's objects in this removal. Only the plugin sets it.
+	Unguarded bool
 
 	change *model.Change
 	config *config.Config
@@ -37,6 +39,10 @@ type AffectedCRD struct {
 	belongs bool
 	// someByName means that the remover may delete some of its objects by name.
 	someByName bool
+	// isBystander means that only their owners can bring harm to its objects. unattended are those among them whose
+	// operator goes.
+	isBystander bool
+	unattended  operator.Scope
 }
 
 // Affected returns the CRDs whose objects a change could harm. An operator with any is guarded.
@@ -59,6 +65,7 @@ func Affected(change *model.Change, cluster Cluster) []AffectedCRD {
 		affected := AffectedCRD{
 			CRD:             crd,
 			Goes:            change.CRDs.Has(crd.Name) && !crd.Terminating,
+			Unguarded:       !cluster.Config.Guards(crd.Group),
 			change:          change,
 			config:          cluster.Config,
 			survivors:       left,
@@ -107,7 +114,7 @@ func (a *AffectedCRD) loseControllers(going, heirs []operator.Candidate) (mayCon
 func (a *AffectedCRD) lose(gone controller, heirs []operator.Candidate) {
 	var inherited operator.Scope
 	for _, heir := range heirs {
-		taken := heir.TakesOver(gone.Candidate, a.CRD)
+		taken := heir.TakesOver(gone.Candidate, a.CRD, a.isSibling(heir.Workload, gone.Workload))
 		if heir.UID != "" && taken.MayOverlap(gone.scope) && !inherited.Covers(gone.scope) {
 			a.change.Grounds = append(a.change.Grounds, heir.Node())
 		}
@@ -120,6 +127,14 @@ func (a *AffectedCRD) lose(gone controller, heirs []operator.Candidate) {
 	a.controlled = append(a.controlled, gone.scope...)
 	a.inherited = append(a.inherited, inherited...)
 	a.custody.going = append(a.custody.going, gone)
+}
+
+// isSibling reports whether an heir is another program, which has run beside the one that goes.
+func (a *AffectedCRD) isSibling(heir, gone model.Workload) bool {
+	if i := slices.IndexFunc(a.change.Regranted, func(live model.Workload) bool { return live.Ref() == heir.Ref() }); i >= 0 {
+		heir = a.change.Regranted[i]
+	}
+	return heir.UID != "" && heir.Ref() != gone.Ref() && heir.Program != gone.Program
 }
 
 func (a *AffectedCRD) findSurvivors() {
@@ -154,6 +169,23 @@ func shipped(change *model.Change, workload model.Workload, crd *model.CRD) mode
 	return model.Absent
 }
 
+// InferShipped adds the CRDs that a subchart seems to ship in its crds/ folder, which no release record has: those that
+// nothing else claims, in the API groups of the release's own objects.
+func (c Cluster) InferShipped(change *model.Change) {
+	if !change.MayShipMore {
+		return
+	}
+	groups := sets.New[string]()
+	for ref := range change.ByName {
+		groups.Insert(ref.Group)
+	}
+	for _, crd := range c.CRDs {
+		if groups.Has(crd.Group) && isUnclaimed(crd, c.writers()) {
+			change.Shipped.Insert(crd.Name)
+		}
+	}
+}
+
 // cameWith goes by releases alone. One Kustomization may well hold all of a cluster's operators.
 func cameWith(change *model.Change, crd *model.CRD) bool {
 	return crd.Marks.Release().In(change.Owners) || change.Shipped.Has(crd.Name)
@@ -182,16 +214,28 @@ func (a AffectedCRD) Possible() model.Harm {
 		harm |= model.Unmanaged
 	}
 	someGo := a.someByName || a.CRD.Namespaced && len(a.change.Namespaces) > 0
-	if a.Goes || a.belongs || harm != 0 && someGo && !a.CRD.BuiltIn {
+	if a.Goes || a.belongs || a.hasCollected() || harm != 0 && someGo && !a.CRD.BuiltIn {
 		harm |= model.Erased
 	}
 	return harm
 }
 
+func (a AffectedCRD) hasCollected() bool { return a.change.CollectedKinds.Has(a.CRD.GroupKind()) }
+
+// IsBystander reports whether only their owners can bring harm to the CRD's objects.
+func (a AffectedCRD) IsBystander() bool { return a.isBystander }
+
+// MayLoseOperator reports whether some custom resource may be left without its controller or its conversion.
+func (a AffectedCRD) MayLoseOperator() bool {
+	return !a.CRD.BuiltIn && (a.losesConversion || len(a.controlled) > 0 || len(a.unattended) > 0 || a.change.CRDs.Has(a.CRD.Name))
+}
+
 // Namespace is the one namespace in which objects could come to harm, or "" if there are several.
 func (a AffectedCRD) Namespace() string {
-	onlyWithNamespace := a.Possible() == model.Erased && !a.Goes && !a.someByName
+	onlyWithNamespace := a.Possible() == model.Erased && !a.Goes && !a.someByName && !a.hasCollected()
 	switch {
+	case a.Possible() == 0 && a.CRD.Namespaced:
+		return a.unattended.Namespace()
 	case a.Possible().Without(model.Unmanaged) == model.Undeletable:
 		return a.controlled.Namespace()
 	case onlyWithNamespace && len(a.change.Namespaces) == 1:

@@ -4,8 +4,10 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/graph"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
@@ -24,8 +26,8 @@ type Cascade struct {
 	waves map[model.ObjectRef][]wave
 	// viaHelm are the nodes that a HelmRelease removes.
 	viaHelm sets.Set[model.ObjectRef]
-	// keepers has an owner that stays for each node that loses another.
-	keepers map[model.ObjectRef]model.Node
+	// sparesCRDs means that the CRDs which the remover deletes by name stay, and their objects with them.
+	sparesCRDs bool
 }
 
 type drop struct {
@@ -43,20 +45,32 @@ func (l *Lineage) Cascade(change *model.Change) *Cascade {
 		orphaning:  sets.New[model.ObjectRef](),
 		waves:      map[model.ObjectRef][]wave{},
 		viaHelm:    sets.New[model.ObjectRef](),
-		keepers:    map[model.ObjectRef]model.Node{},
 	}
 }
 
 // Orphan says that an owner is deleted without what it owns.
 func (c *Cascade) Orphan(ref model.ObjectRef) { c.orphaning.Insert(ref) }
 
-// Detach says how to delete an owner, and keep what would go along.
-func (c *Cascade) Detach(ref model.ObjectRef) text.Advice {
-	if advice := c.installers[ref].Detach; advice.Text != "" {
-		return advice
+// SpareCRDs says whether the CRDs that the remover deletes by name stay.
+func (c *Cascade) SpareCRDs(spared bool) { c.sparesCRDs = spared }
+
+// CleansUpItself reports whether a controller may delete what an owner has, whatever the garbage collector is told.
+// Crossplane's finalizer deletes the objects of a definition, and OLM takes its rights from an operator whose
+// ClusterServiceVersion is gone.
+func CleansUpItself(owner model.Node) bool {
+	return !model.IsInstaller(owner.GroupKind) && (len(owner.Finalizers) > 0 || owner.GroupKind == model.ClusterServiceVersionKind)
+}
+
+// Detach says how to delete an owner, and keep what would go along, if there is a way.
+func (c *Cascade) Detach(owner model.Node) []text.Advice {
+	if advice := c.installers[owner.ObjectRef].Detach; advice.Text != "" {
+		return []text.Advice{advice}
 	}
-	command := text.In(ref.Namespace, "kubectl", "delete", ref.Argument(), "--cascade=orphan")
-	return text.Advice{Text: "To delete only this object, and keep what it owns", Command: command}
+	if CleansUpItself(owner) {
+		return nil
+	}
+	command := text.In(owner.Namespace, "kubectl", "delete", owner.Argument(), "--cascade=orphan")
+	return []text.Advice{{Text: "To delete only this object, unsaved, and keep what it owns", Command: command}}
 }
 
 // Read gives an installer that Spread asked for.
@@ -99,16 +113,31 @@ func (l *Lineage) underEachName(by model.Installer, qualified model.Drop) []mode
 
 // Spread adds all that is known to go, and returns the installers among it that are still to be read.
 func (c *Cascade) Spread() (unread []model.Node) {
+	g := graph.New()
+	nodes := map[types.UID]model.Node{}
+	holding := sets.New[types.UID]()
+	var deleted []types.UID
 	// An installer above no operator may still delete dependents, which makes them the remover's own.
-	nodes := slices.Concat(c.lineage.traced, c.lineage.allInstallers)
-	for before := -1; before < len(c.change.Nodes); {
-		before = len(c.change.Nodes)
-		for _, node := range nodes {
-			if !c.change.Has(node.ObjectRef) && (c.deleteByMark(node) || c.collect(node) || c.change.Namespaces.Has(node.Namespace)) {
-				c.change.Add(node)
-			}
+	for _, node := range slices.Concat(c.change.Sorted(), c.lineage.traced, c.lineage.allInstallers) {
+		vertex, isPruned := c.vertexOf(node)
+		if !g.Add(vertex) {
+			continue
+		}
+		nodes[node.UID] = node
+		if isPruned || c.change.Nodes[node.ObjectRef].UID == node.UID {
+			deleted = append(deleted, node.UID)
+		}
+		if c.holdsBack(node) {
+			holding.Insert(node.UID)
 		}
 	}
+	for _, uid := range deleted {
+		c.add(nodes[uid])
+	}
+	for _, object := range g.Along(deleted, holding) {
+		c.add(nodes[object.UID])
+	}
+
 	unread = slices.DeleteFunc(c.change.Sorted(), func(node model.Node) bool { return !c.isUnread(node.ObjectRef) })
 	if len(unread) == 0 {
 		c.conclude()
@@ -116,24 +145,67 @@ func (c *Cascade) Spread() (unread []model.Node) {
 	return unread
 }
 
+// unbelieved stands for an owner that cannot be looked up, or that only a tenant's reference names. It never goes.
+const unbelieved types.UID = "unbelieved"
+
+// vertexOf gives a node the edges that are believed, and reports whether an installer that stays deletes it.
+func (c *Cascade) vertexOf(node model.Node) (vertex graph.Object, isPruned bool) {
+	vertex = graph.Object{ObjectRef: node.ObjectRef, UID: node.UID, Deleting: node.Deleting}
+	for _, reference := range node.OwnerReferences {
+		switch owner, state := c.lineage.owner(node, reference); {
+		case state == model.Present && c.isBelieved(owner, node):
+			vertex.Owners = append(vertex.Owners, owner.UID)
+		case state != model.Absent && !owner.Deleting:
+			vertex.Owners = append(vertex.Owners, unbelieved)
+		}
+	}
+	if node.GroupKind == model.CRDKind && (!c.sparesCRDs || !c.change.ByName.Has(node.ObjectRef)) {
+		// What an erased installer removes is judged at each of those deletions, and inherits no override.
+		if kind := c.lineage.defined[node.Name]; !model.IsInstaller(kind) {
+			vertex.Defines = kind
+		}
+	}
+	d, isDropped := c.dropOf(node)
+	if isDropped && !d.Pruning {
+		vertex.Installer = d.by.UID
+	}
+	return vertex, isDropped && d.Pruning
+}
+
+// add makes a node go, and notes how.
+func (c *Cascade) add(node model.Node) {
+	if c.change.Has(node.ObjectRef) {
+		return
+	}
+	if d, isDropped := c.dropOf(node); isDropped {
+		c.waves[node.ObjectRef] = c.wavesOf(d.by, node.ObjectRef)
+		if d.by.GroupKind == model.HelmReleaseKind {
+			c.viaHelm.Insert(node.ObjectRef)
+		}
+	} else {
+		c.noteOwners(node)
+	}
+	c.change.Add(node)
+}
+
 func (c *Cascade) isUnread(ref model.ObjectRef) bool {
 	_, read := c.installers[ref]
 	return model.IsInstaller(ref.GroupKind) && !read
 }
 
-// deleteByMark reports whether an installer deletes a node, and notes how.
-func (c *Cascade) deleteByMark(node model.Node) bool {
+// holdsBack reports whether an owner goes without what it owns, or whether that is not known yet.
+func (c *Cascade) holdsBack(owner model.Node) bool {
+	return c.orphaning.Has(owner.ObjectRef) || c.isUnread(owner.ObjectRef)
+}
+
+// dropOf returns the drop by which an installer deletes a node, if one does.
+func (c *Cascade) dropOf(node model.Node) (_ drop, isDropped bool) {
 	for _, d := range c.drops {
-		if !d.Deletes(node.ObjectRef, node.Marks) || !c.lineage.Confirms(d.by, node) {
-			continue
+		if d.Deletes(node.ObjectRef, node.Marks) && c.lineage.Confirms(d.by, node) {
+			return d, true
 		}
-		c.waves[node.ObjectRef] = c.wavesOf(d.by, node.ObjectRef)
-		if d.by.GroupKind == model.HelmReleaseKind {
-			c.viaHelm.Insert(node.ObjectRef)
-		}
-		return true
 	}
-	return false
+	return drop{}, false
 }
 
 // Confirms reports whether a node's mark is more than a tenant's word. Argo CD lists whatever names it,
@@ -143,23 +215,30 @@ func (l *Lineage) Confirms(installer model.Installer, node model.Node) bool {
 	return l.reach[node.ObjectRef] == Wide || node.Namespace == "" || node.Namespace == installer.Target || listed && !entry.Extraneous
 }
 
-// collect reports whether a node loses its last owner, and notes how.
-func (c *Cascade) collect(node model.Node) bool {
-	var going, staying []model.Node
+func (c *Cascade) isBelieved(owner, node model.Node) bool {
+	return c.lineage.reach[node.ObjectRef] == Wide || owner.Namespace == node.Namespace
+}
+
+// ownersOf returns the owners that take a node along, and those that keep it.
+func (c *Cascade) ownersOf(node model.Node) (going, staying []model.Node) {
 	for _, reference := range node.OwnerReferences {
 		owner, state := c.lineage.owner(node, reference)
+		goes := state == model.Present && c.change.Nodes[owner.ObjectRef].UID == owner.UID
 		switch {
-		case state == model.Present && c.takesAlong(owner, node):
+		case goes && c.isBelieved(owner, node) && !c.holdsBack(owner):
 			going = append(going, owner)
 		case state != model.Absent && !owner.Deleting:
 			staying = append(staying, owner)
 		}
 	}
+	return going, staying
+}
+
+// noteOwners notes what a node inherits from its owners, if it loses them all.
+func (c *Cascade) noteOwners(node model.Node) {
+	going, staying := c.ownersOf(node)
 	if len(staying) > 0 {
-		if len(going) > 0 {
-			c.keepers[node.ObjectRef] = staying[0]
-		}
-		return false
+		return
 	}
 	for _, owner := range going {
 		kinds := c.change.OperandOf[node.ObjectRef].Union(c.change.OperandOf[owner.ObjectRef])
@@ -169,13 +248,6 @@ func (c *Cascade) collect(node model.Node) bool {
 			c.change.Shipped.Insert(node.Name)
 		}
 	}
-	return len(going) > 0
-}
-
-func (c *Cascade) takesAlong(owner, node model.Node) bool {
-	going, goes := c.change.Nodes[owner.ObjectRef]
-	believed := c.lineage.reach[node.ObjectRef] == Wide || owner.Namespace == node.Namespace
-	return goes && going.UID == owner.UID && believed && !c.orphaning.Has(owner.ObjectRef) && !c.isUnread(owner.ObjectRef)
 }
 
 // conclude adds what follows from the whole of what goes.
@@ -189,7 +261,7 @@ func (c *Cascade) conclude() {
 	for _, workload := range change.Workloads {
 		// In a Namespace that goes, a workload may have been added before its owner was.
 		if change.Namespaces.Has(workload.Namespace) {
-			c.collect(workload.Node())
+			c.noteOwners(workload.Node())
 		}
 	}
 	// Helm's own verdict comes later, and knows the chart's hooks. It can stop all but a Namespace.
@@ -203,44 +275,13 @@ func (c *Cascade) conclude() {
 
 // findKeepers notes the owners because of which a node stays. One of a kind that is never read cannot be confirmed.
 func (c *Cascade) findKeepers() {
-	for kept, keeper := range c.keepers {
-		if !c.change.Has(kept) && !c.change.Has(keeper.ObjectRef) && c.lineage.isRead(keeper.ObjectRef) {
-			c.change.Grounds = append(c.change.Grounds, keeper)
+	for _, node := range c.lineage.traced {
+		if c.change.Has(node.ObjectRef) {
+			continue
+		}
+		going, staying := c.ownersOf(node)
+		if len(going) > 0 && len(staying) > 0 && !c.change.Has(staying[0].ObjectRef) && c.lineage.isRead(staying[0].ObjectRef) {
+			c.change.Grounds = append(c.change.Grounds, staying[0])
 		}
 	}
-}
-
-// LoseServices adds the Services that are deleted, or are left without a workload. Call it once the
-// Heirs are known.
-func (c Cluster) LoseServices(change *model.Change) {
-	for _, service := range c.Services {
-		deleted := change.Namespaces.Has(service.Namespace) || slices.ContainsFunc(change.Drops, func(drop model.Drop) bool {
-			return drop.Deletes(service.Node().ObjectRef, service.Marks)
-		})
-		abandoned := !deleted && c.isAbandoned(service, change)
-		if (deleted || abandoned) && !c.Config.For(service.Marks.Release()).Ignore {
-			change.Services.Insert(service.NamespacedName)
-		}
-	}
-}
-
-// isAbandoned reports whether a Service loses its last workload. If it loses only some, one that stays is a ground.
-func (c Cluster) isAbandoned(service model.Service, change *model.Change) bool {
-	if !slices.ContainsFunc(change.Workloads, service.Selects) {
-		return false
-	}
-	for _, workloads := range [][]model.Workload{change.Heirs, c.Workloads} {
-		for _, workload := range workloads {
-			// An heir that a manifest has yet to create has no UID.
-			isLive := workload.UID != ""
-			if !service.Selects(workload) || !workload.Running || isLive && change.Has(workload.Ref()) {
-				continue
-			}
-			if isLive {
-				change.Grounds = append(change.Grounds, workload.Node())
-			}
-			return false
-		}
-	}
-	return true
 }

@@ -181,7 +181,7 @@ func TestAnOrphaningDeleteTakesNothing(t *testing.T) {
 	if got := titles(change.Sorted()); got != "Package system/v1" {
 		t.Errorf("got %s", got)
 	}
-	if got := cascade.Detach(pkg.ObjectRef).Command; got != "kubectl delete package.packages.example/v1 --cascade=orphan -n system" {
+	if got := cascade.Detach(pkg)[0].Command; got != "kubectl delete package.packages.example/v1 --cascade=orphan -n system" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -7,57 +7,54 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/graph"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/impact"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 	"github.com/crd-lifeguard/crd-lifeguard/test/sample"
 )
 
+func claim(namespace, name string, owners ...types.UID) graph.Object {
+	return graph.Object{GroupKind: model.ClaimKind, Namespace: namespace, Name: name, UID: types.UID(name), Owners: owners}
+}
+
+func claimOwners(gaps map[string]model.Fact, objects ...graph.Object) *impact.ClaimOwners {
+	g := graph.New()
+	g.Add(graph.Object{GroupKind: sample.CRD().GroupKind(), UID: "w"})
+	for _, object := range objects {
+		g.Add(object)
+	}
+	return impact.NewClaimOwners(g, gaps)
+}
+
+var tenantsNamespace = graph.Object{GroupKind: model.NamespaceKind, Name: "tenant", UID: "tenant", Owners: []types.UID{"w"}}
+
 func TestClaimOwners(t *testing.T) {
 	gap := model.Fact{State: model.Unobserved, Reason: "forbidden"}
-	database := metav1.OwnerReference{APIVersion: sample.Group + "/v1", Kind: "Widget", UID: "w"}
+	none := model.NotFound()
 	for name, tc := range map[string]struct {
-		owner          *metav1.OwnerReference
-		gapsIn         []string
+		claims         *impact.ClaimOwners
 		object, ofKind model.Fact
 	}{
-		"no claims":                  {nil, nil, model.NotFound(), model.NotFound()},
-		"it owns one":                {&database, []string{"shop"}, model.Found("shop/data"), model.Found("shop/data")},
-		"a gap in its namespace":     {nil, []string{"shop"}, gap, gap},
-		"a gap in another namespace": {nil, []string{"other"}, model.NotFound(), gap},
-		"no claim could be listed":   {nil, []string{""}, gap, gap},
+		"another's claim":             {claimOwners(nil, claim("shop", "data", "other")), none, none},
+		"it owns one":                 {claimOwners(map[string]model.Fact{"shop": gap}, claim("shop", "data", "w")), model.Found("shop/data"), model.Found("shop/data")},
+		"it owns one with another":    {claimOwners(nil, claim("shop", "data", "other", "w")), model.Found("shop/data"), model.Found("shop/data")},
+		"it owns a claim's namespace": {claimOwners(nil, tenantsNamespace, claim("tenant", "data")), model.Found("tenant/data"), model.Found("tenant/data")},
+		"a gap in its namespace":      {claimOwners(map[string]model.Fact{"shop": gap}), gap, gap},
+		"a gap in another namespace":  {claimOwners(map[string]model.Fact{"other": gap}), none, gap},
+		"no claim could be listed":    {claimOwners(map[string]model.Fact{"": gap}), gap, gap},
 	} {
-		claims := impact.NewClaimOwners()
-		claim := types.NamespacedName{Namespace: "shop", Name: "data"}
-		if tc.owner != nil && (!claims.Add(*tc.owner, claim) || claims.Add(*tc.owner, claim)) {
-			t.Errorf("%s: an owner must be new exactly once", name)
-		}
-		for _, namespace := range tc.gapsIn {
-			claims.AddGap(namespace, gap)
-		}
-		if diff := gocmp.Diff([]model.Fact{tc.object, tc.ofKind}, []model.Fact{claims.Of(sample.Widget("w")), claims.OfKind(sample.CRD())}); diff != "" {
+		if diff := gocmp.Diff([]model.Fact{tc.object, tc.ofKind}, []model.Fact{tc.claims.Of(sample.Widget("w")), tc.claims.OfKind(sample.CRD())}); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 	}
 }
 
-func TestDescendantsEndAtACycle(t *testing.T) {
-	children := map[types.UID][]types.UID{"root": {"child", "other-root"}, "child": {"grandchild"}, "grandchild": {"child", "root"}, "stranger": {"theirs"}}
-	if diff := gocmp.Diff([]types.UID{"child", "grandchild"}, impact.Descendants(sets.New[types.UID]("root", "other-root"), children)); diff != "" {
-		t.Error(diff)
-	}
-}
-
 func TestWhatGoesAlong(t *testing.T) {
-	claims := impact.NewClaimOwners()
-	claims.AddClaim("owned", types.NamespacedName{Namespace: "shop", Name: "owned"})
-	claims.AddClaim("beside", types.NamespacedName{Namespace: "shop", Name: "beside"})
-	claims.AddOwned("w", "operator")
-	claims.AddOwned("operator", "owned")
+	claims := claimOwners(nil, graph.Object{UID: "operator", Owners: []types.UID{"w"}}, claim("shop", "owned", "operator"), claim("shop", "beside"), tenantsNamespace)
 	workload := sample.Operator()
 	workload.OwnerReferences = []metav1.OwnerReference{{UID: "w"}}
-	for inNamespace, want := range map[bool]string{false: "operator owned", true: "operator beside owned"} {
+	for inNamespace, want := range map[bool]string{false: "operator tenant owned", true: "operator tenant beside owned"} {
 		var got []string
 		for _, ref := range claims.Along([]*impact.Effect{{Object: sample.Widget("w"), InNamespace: inNamespace}}, []model.Workload{workload, {Name: "other"}}) {
 			got = append(got, ref.Name)

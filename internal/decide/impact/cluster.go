@@ -13,7 +13,7 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
-// Cluster is what a Change is weighed against. For the deletion of a CRD, that CRD and the Config will do.
+// Cluster is what a Change is weighed against. For the deletion of a CRD without objects, that CRD and the Config will do.
 type Cluster struct {
 	CRDs       []*model.CRD
 	Namespaces []model.Node
@@ -66,6 +66,12 @@ func (c Cluster) ReleasesIn(namespace string) []model.Owner {
 		}
 	})
 	return model.Distinct(releases)
+}
+
+// With returns the cluster with a later read of one CRD.
+func (c Cluster) With(crd *model.CRD) Cluster {
+	c.CRDs = append(slices.DeleteFunc(slices.Clone(c.CRDs), func(other *model.CRD) bool { return other.Name == crd.Name }), crd)
+	return c
 }
 
 // Without returns the cluster as it is once some objects have been deleted.

@@ -20,8 +20,13 @@ type Effect struct {
 	Survivor model.ObjectRef
 	// ByName means that the remover deletes it, and InNamespace that it is erased with its Namespace.
 	ByName, InNamespace bool
-	// Own means that it is the remover's own: this removal deletes it by name, or it is bookkeeping.
-	Own bool
+	// Collected means that it is erased with an owner, and Anyway that it would be erased even if every CRD stayed.
+	Collected, Anyway bool
+	// LosesOperator means that its controller, its conversion or the operator of its API group goes.
+	LosesOperator bool
+	// Own means that it is the remover's own: this removal deletes it by name, it is Bookkeeping, or it is erased and
+	// its controller references lead to such an object.
+	Own, Bookkeeping bool
 	// Derived means that a controller makes it again from its owners, as a scanner does with a report.
 	Derived bool
 	// Foreign means that its Owner is not being removed, and would make it again.
@@ -42,21 +47,39 @@ func (a AffectedCRD) Evaluate(object model.Object) Effect {
 	byName := a.someByName && a.change.DeletesByName(ref, object.Marks)
 	effect.ByName = byName && !a.CRD.BuiltIn
 	effect.InNamespace = (a.losesConversion || a.belongs) && a.change.Namespaces.Has(object.Namespace)
-	effect.Own = byName && !effect.Foreign || a.isOwnAnyway(ref, object.Marks)
-
-	if goesFirst := byName && a.change.First.Has(ref) || a.isCleanedUp(object); !goesFirst {
-		effect.Harm = a.stranding(effect)
-	}
-	if a.Goes || effect.ByName || effect.InNamespace {
-		effect.Harm |= model.Erased
-	}
+	collection, isCollected := a.change.Collected[object.UID]
+	effect.Collected = isCollected
+	effect.Anyway = collection.Anyway || effect.ByName || effect.InNamespace
+	effect.LosesOperator = a.losesOperator(effect)
+	effect.Bookkeeping = a.config.IsBookkeeping(a.CRD.Name, ref.Name)
+	effect.Own = byName && !effect.Foreign || collection.Own || effect.Bookkeeping || a.wasDroppedEarlier(ref, object.Marks)
+	effect.Harm = a.harm(effect, byName && a.change.First.Has(ref))
 	return effect
 }
 
-// isOwnAnyway reports whether an object is the remover's own although this step of the removal does not delete it by name.
-func (a AffectedCRD) isOwnAnyway(ref model.ObjectRef, marks model.Marks) bool {
-	return a.config.IsBookkeeping(a.CRD.Name, ref.Name) ||
-		slices.ContainsFunc(a.change.EarlierDrops, func(drop model.Drop) bool { return drop.Deletes(ref, marks) })
+// harm is what happens to an object. One that goes first is deleted while its operator is still whole.
+func (a AffectedCRD) harm(effect Effect, goesFirst bool) model.Harm {
+	var harm model.Harm
+	if !goesFirst && !a.isCleanedUp(effect.Object) {
+		harm = a.stranding(effect)
+	}
+	if a.Goes || effect.Anyway || effect.Collected {
+		harm |= model.Erased
+	}
+	return harm
+}
+
+// losesOperator holds for every object of a CRD that the remover deletes, also if lifeguard keeps the CRD. It also holds
+// where another workload takes over, if a hook runs that may delete the objects.
+func (a AffectedCRD) losesOperator(effect Effect) bool {
+	hookRuns := a.change.PreDeleteHookRuns || a.change.PostDeleteHookRuns
+	isLeft := effect.Controlled || a.unattended.Has(effect.Namespace, effect.Name) || hookRuns && a.controlled.Has(effect.Namespace, effect.Name)
+	return !a.CRD.BuiltIn && (isLeft || a.losesConversion || a.change.CRDs.Has(a.CRD.Name))
+}
+
+// wasDroppedEarlier reports whether an earlier step of the same removal deletes an object by name.
+func (a AffectedCRD) wasDroppedEarlier(ref model.ObjectRef, marks model.Marks) bool {
+	return slices.ContainsFunc(a.change.EarlierDrops, func(drop model.Drop) bool { return drop.Deletes(ref, marks) })
 }
 
 // stranding is the harm to an object that is still there when its operator has gone.

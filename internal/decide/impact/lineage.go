@@ -44,6 +44,8 @@ var builtInOwners = map[schema.GroupKind]bool{
 type Lineage struct {
 	Cluster
 	Kinds model.Kinds
+	// defined has the kind of each CRD, by its name.
+	defined map[string]schema.GroupKind
 
 	// roots are where it starts, and reach has those and all above them.
 	roots, reach map[model.ObjectRef]Reach
@@ -67,6 +69,7 @@ func NewLineage(cluster Cluster) *Lineage {
 	l := &Lineage{
 		Cluster:      cluster,
 		Kinds:        model.NewKinds(cluster.CRDs),
+		defined:      map[string]schema.GroupKind{},
 		roots:        map[model.ObjectRef]Reach{},
 		known:        make(map[model.ObjectRef]model.Node, len(cluster.CRDs)+len(cluster.Namespaces)+len(cluster.Services)+len(cluster.Workloads)),
 		applications: map[string][]model.Node{},
@@ -75,6 +78,9 @@ func NewLineage(cluster Cluster) *Lineage {
 		deployers:    map[string]operator.Scope{},
 	}
 	cluster.eachNode(func(node model.Node) { l.known[node.ObjectRef] = node })
+	for kind, crd := range l.Kinds {
+		l.defined[crd.Name] = kind
+	}
 	covered := slices.DeleteFunc(slices.Clone(cluster.CRDs), func(crd *model.CRD) bool { return !cluster.Config.Covers(crd.Group) })
 	for _, crd := range covered {
 		l.addRoot(crd.Node(), Wide)
@@ -216,7 +222,7 @@ func (l *Lineage) unread(kind schema.GroupKind) *model.CRD {
 // owner looks an owner reference up. Where the kind is not read, the reference itself must do.
 func (l *Lineage) owner(node model.Node, reference metav1.OwnerReference) (model.Node, model.State) {
 	ref := model.ObjectRef{GroupKind: model.KindOf(reference), Name: reference.Name}
-	namespaced, isKnownKind := l.isNamespaced(ref)
+	namespaced, isKnownKind := isNamespaced(l.Kinds, ref)
 	// The garbage collector ignores a namespaced owner of a cluster-scoped object.
 	if !isKnownKind || namespaced && node.Namespace == "" {
 		return model.Node{}, model.Unobserved
@@ -233,8 +239,8 @@ func (l *Lineage) owner(node model.Node, reference metav1.OwnerReference) (model
 	return model.Node{ObjectRef: ref, Ties: model.Ties{UID: reference.UID}}, model.Present
 }
 
-func (l *Lineage) isNamespaced(ref model.ObjectRef) (namespaced, isKnownKind bool) {
-	if crd := l.Kinds[ref.GroupKind]; crd != nil {
+func isNamespaced(kinds model.Kinds, ref model.ObjectRef) (namespaced, isKnownKind bool) {
+	if crd := kinds[ref.GroupKind]; crd != nil {
 		return crd.Namespaced, true
 	}
 	if isClusterKind(ref) {

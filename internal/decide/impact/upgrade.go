@@ -5,6 +5,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/operator"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
@@ -31,10 +32,7 @@ func (l *Lineage) Upgrade(manifest model.Manifest, change *model.Change) *Cascad
 // rbacAfter is the cluster's roles and bindings once a manifest has been applied.
 func (l *Lineage) rbacAfter(manifest model.Manifest, dropped model.Drop) model.RBAC {
 	stays := func(node model.Node) bool {
-		// In another namespace the marks could be a tenant's.
-		believed := node.Namespace == "" || node.Namespace == manifest.Release.Namespace
-		goes := believed && dropped.Deletes(node.ObjectRef, node.Marks)
-		return !goes && !manifest.Objects.Has(node.ObjectRef)
+		return !dropped.Deletes(node.ObjectRef, node.Marks) && !manifest.Objects.Has(node.ObjectRef)
 	}
 	after := model.RBAC{Bindings: slices.Clone(manifest.RBAC.Bindings)}
 	for _, binding := range l.RBAC.Bindings {
@@ -70,17 +68,26 @@ func (l *Lineage) Reconvert(manifest model.Manifest, change *model.Change, conve
 			if converter(crd.Name) != service {
 				change.Reconverted.Insert(crd.Name)
 			}
-		case l.addsService(manifest, service.Namespace):
-			// It may be renamed, by an operator that writes its own name into the CRD.
+		case l.renamesConverter(manifest, change, crd):
 			change.Reconverted.Insert(crd.Name)
 		}
 	}
 }
 
-func (l *Lineage) addsService(manifest model.Manifest, namespace string) bool {
-	for ref := range manifest.Objects {
-		if _, exists := l.known[ref]; !exists && ref.GroupKind == model.ServiceKind && ref.Namespace == namespace {
-			return true
+// renamesConverter reports whether the manifest has a new Service on the port of a CRD's conversion, with a workload
+// behind it that may write that Service's name into the CRD.
+func (l *Lineage) renamesConverter(manifest model.Manifest, change *model.Change, crd *model.CRD) bool {
+	const defaultPort = 443
+	lost := crd.Webhook.Service
+	for _, service := range manifest.Services {
+		_, exists := l.known[service.Node().ObjectRef]
+		if exists || service.Namespace != lost.Namespace || !slices.Contains(service.Ports, ptr.Deref(lost.Port, defaultPort)) {
+			continue
+		}
+		for _, heir := range l.rightsAfter(change).Candidates(manifest.Workloads, l.Config) {
+			if service.Selects(heir.Workload) && heir.MayRepoint(crd) {
+				return true
+			}
 		}
 	}
 	return false

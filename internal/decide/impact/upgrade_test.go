@@ -28,6 +28,7 @@ type chart struct {
 	workloads []model.Workload
 	rbac      model.RBAC
 	others    []model.ObjectRef
+	services  []model.ManifestService
 	converter types.NamespacedName
 }
 
@@ -39,18 +40,23 @@ func (c chart) manifest() model.Manifest {
 	for i := range c.rbac.Roles {
 		listed = append(listed, c.rbac.Roles[i].Node().ObjectRef, c.rbac.Bindings[i].Node().ObjectRef)
 	}
-	return model.Manifest{Release: sample.Release, Objects: model.Listed(listed...), Workloads: c.workloads, RBAC: c.rbac}
+	return model.Manifest{Release: sample.Release, Objects: model.Listed(listed...), Workloads: c.workloads, Services: c.services, RBAC: c.rbac}
 }
 
 func TestAnUpgradeIsJudgedByWhatRemains(t *testing.T) {
 	crd := sample.CRD().Node().ObjectRef
 	service := model.Service{NamespacedName: sample.Service}.Node().ObjectRef
-	newService := model.ObjectRef{GroupKind: model.ServiceKind, Namespace: "system", Name: "new"}
+	adds := func(port int32) func(*chart) {
+		return func(c *chart) {
+			c.services = []model.ManifestService{{Namespace: "system", Name: "new", Selector: c.workloads[0].PodLabels, Ports: []int32{port}}}
+		}
+	}
 	rename := func(c *chart) { c.workloads[0].Name = "renamed" }
 	noWorkload := func(c *chart) { c.workloads = nil }
 	grants := func(rules ...rbacv1.PolicyRule) func(*chart) {
 		return func(c *chart) { c.rbac = sample.RBAC("", rules...) }
 	}
+	repoints := grants(sample.Controls(), sample.Writes(model.CRDKind.Group, "customresourcedefinitions"))
 	lists := func(refs ...model.ObjectRef) func(*chart) { return func(c *chart) { c.others = refs } }
 	plain := func() *world { return newWorld(ofRelease) }
 	converts := func() *world { return newWorld(converting, ofRelease) }
@@ -83,7 +89,9 @@ func TestAnUpgradeIsJudgedByWhatRemains(t *testing.T) {
 		"the Service goes":                {converts(), []func(*chart){lists(crd)}, "unreadable", true},
 		"the CRD gets another":            {converts(), []func(*chart){lists(crd), func(c *chart) { c.converter.Name = "new" }}, "", true},
 		"that of a CRD from crds/":        {newWorld(converting, ofRelease, foreignCRD), []func(*chart){lists()}, "unreadable", true},
-		"that one is renamed":             {newWorld(converting, ofRelease, foreignCRD), []func(*chart){lists(newService)}, "", true},
+		"that one is renamed":             {newWorld(converting, ofRelease, foreignCRD), []func(*chart){lists(), adds(443), repoints}, "", true},
+		"but nothing repoints the CRD":    {newWorld(converting, ofRelease, foreignCRD), []func(*chart){lists(), adds(443)}, "unreadable", true},
+		"the new one is for metrics":      {newWorld(converting, ofRelease, foreignCRD), []func(*chart){lists(), adds(8080), repoints}, "unreadable", true},
 	} {
 		next := chart{workloads: []model.Workload{tc.world.operator}, rbac: sample.RBAC("", sample.Controls()), others: []model.ObjectRef{crd, service}, converter: sample.Service}
 		for _, change := range tc.changes {

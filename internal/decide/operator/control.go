@@ -3,6 +3,7 @@ package operator
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
@@ -92,13 +93,28 @@ func (c Candidate) MayControl(crds []*model.CRD) Scope {
 }
 
 // TakesOver returns the objects of a CRD that the workload looks after once another has gone. A mere
-// client of an API, which reports no status, is no heir to its controller.
-func (c Candidate) TakesOver(from Candidate, crd *model.CRD) Scope {
+// client of an API, which reports no status, is no heir to its controller. Nor is a sibling, which has run
+// beside a controller that has its rights by name, for its wildcard rights.
+func (c Candidate) TakesOver(from Candidate, crd *model.CRD, isSibling bool) Scope {
 	declared := slices.Contains(c.corrections.Controls, crd.Name)
 	if !declared && !crd.BuiltIn && from.grants.writesStatus(crd.Group) && !c.grants.writesStatus(crd.Group) && c.Ref() != from.Ref() {
 		return nil
 	}
+	if isSibling && !declared && !crd.BuiltIn && from.WritesByName(crd) && !c.WritesByName(crd) {
+		return nil
+	}
 	return c.Control(crd, model.Unobserved).Possible
+}
+
+// MayRepoint reports whether the workload may write a CRD itself, as an operator does that sets its own conversion.
+func (c Candidate) MayRepoint(crd *model.CRD) bool {
+	definitions := &model.CRD{Group: model.CRDKind.Group, Plural: "customresourcedefinitions"}
+	return c.grants.writable(definitions, anyRule).Has(metav1.NamespaceNone, crd.Name)
+}
+
+// WritesByName reports whether a rule that names a CRD's API group lets the workload write some of its objects.
+func (c Candidate) WritesByName(crd *model.CRD) bool {
+	return len(c.grants.writable(crd, namingGroup)) > 0
 }
 
 // WrittenGroups returns the API groups that the workload's write rules name, by the namespace in which
@@ -148,6 +164,18 @@ func Suspects(candidates []Candidate, crd *model.CRD, serverNamespace string) []
 		}
 	}
 	return suspects
+}
+
+// Stopped returns the workloads that are scaled to 0, and that would be Suspects if they ran.
+func Stopped(candidates []Candidate, crd *model.CRD) []Suspect {
+	var stopped []Suspect
+	for _, candidate := range candidates {
+		scope := candidate.Control(crd, model.Unobserved).Possible
+		if !candidate.Running && candidate.ServiceAccount != names.Product && len(scope) > 0 {
+			stopped = append(stopped, Suspect{Candidate: candidate, Scope: scope})
+		}
+	}
+	return stopped
 }
 
 // WithPods adds to the workloads those running pods for whose ServiceAccount no running workload stands.

@@ -154,7 +154,7 @@ func TestWhoTakesOver(t *testing.T) {
 		"that one, from its own like": {candidate("new", sample.Rights("", named(sample.Controls(), "a"))), candidate("old", sample.Rights("", named(sample.Controls(), "a"))), true},
 	} {
 		lost := tc.from.MayControl([]*model.CRD{sample.CRD()})
-		if got := tc.heir.TakesOver(tc.from, sample.CRD()).Covers(lost); got != tc.covers {
+		if got := tc.heir.TakesOver(tc.from, sample.CRD(), false).Covers(lost); got != tc.covers {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

@@ -25,6 +25,8 @@ const (
 	Unsure
 	// Departed means that it is tied to an operator which is gone.
 	Departed
+	// Stopped means that it is tied to an operator which is scaled to 0, and may be started again.
+	Stopped
 	// Outside means that its operator may run outside the cluster, as a managed add-on does.
 	Outside
 	// Untied means that nothing shows whose it is.
@@ -38,11 +40,16 @@ type Holder struct {
 	Operator string
 	// Workloads run its controller or, unless it is Running, might. One may be a conversion Service.
 	Workloads []model.ObjectRef
+	// Idle is the workload of a Stopped operator.
+	Idle model.ObjectRef
 	// Evidence says why it is Outside.
 	Evidence string
 	// ByName means that only the finalizer's name says that the workload is its controller, so a user may overrule it.
 	ByName bool
 }
+
+// IsTied reports whether the finalizer is known to be that of an operator which does not run.
+func (h Holder) IsTied() bool { return h.Standing == Departed || h.Standing == Stopped }
 
 // WorkloadName is a workload as users name it to rule it out.
 func WorkloadName(ref model.ObjectRef) string {
@@ -57,6 +64,8 @@ type Holders struct {
 	// Suspects may write some of the objects. Shipped says of each whether what installed it ships the kind's CRD.
 	Suspects []operator.Suspect
 	Shipped  map[model.ObjectRef]model.State
+	// Stopped would be Suspects if they were not scaled to 0.
+	Stopped []operator.Suspect
 	// Hints are other signs that the kind's operator lives: a conversion Service, or a workload that maintains its CRD.
 	Hints []model.ObjectRef
 	// CRDs has at least those that TiedCRDs gives, and Operated those among them whose operator runs.
@@ -97,7 +106,7 @@ func (h *Holders) Operator(object types.NamespacedName) Holder {
 			maybe = append(maybe, suspect.Ref())
 		}
 	}
-	return h.unseen(holder, maybe, []*model.CRD{h.Kind})
+	return h.unseen(holder, object, maybe, []*model.CRD{h.Kind})
 }
 
 // Of says whose a finalizer on an object is.
@@ -123,7 +132,7 @@ func (h *Holders) unsigned(finalizer string, object types.NamespacedName, writer
 	// An operator of that domain that runs, and may not write the object, says that the finalizer is another's.
 	if len(tied) > 0 && !slices.ContainsFunc(tied, func(crd *model.CRD) bool { return h.Operated.Has(crd.Name) }) {
 		mayOperate := func(s operator.Suspect) bool { return len(s.MayControl(tied)) > 0 }
-		return h.unseen(Holder{Operator: "the operator of " + tied[0].Group}, refsOf(writers, mayOperate), tied)
+		return h.unseen(Holder{Operator: "the operator of " + tied[0].Group}, object, refsOf(writers, mayOperate), tied)
 	}
 	if i := slices.IndexFunc(h.DeadWebhooks, func(name string) bool { return h.Kind.BuiltIn && model.SharesDomain(finalizer, name) }); i >= 0 {
 		return Holder{Standing: Departed, Operator: "the operator behind the dead webhook " + h.DeadWebhooks[i]}
@@ -142,9 +151,15 @@ func (h *Holders) unsigned(finalizer string, object types.NamespacedName, writer
 }
 
 // unseen completes the holder for an operator of some CRDs that no workload surely is.
-func (h *Holders) unseen(holder Holder, maybe []model.ObjectRef, crds []*model.CRD) Holder {
+func (h *Holders) unseen(holder Holder, object types.NamespacedName, maybe []model.ObjectRef, crds []*model.CRD) Holder {
 	holder.Workloads = h.notRuledOut(maybe)
 	holder.Standing = Departed
+	isIdle := func(s operator.Suspect) bool {
+		return s.Scope.Has(object.Namespace, object.Name) && len(s.MayControl(crds)) > 0
+	}
+	if idle := h.notRuledOut(refsOf(h.Stopped, isIdle)); len(idle) > 0 {
+		holder.Standing, holder.Idle = Stopped, idle[0]
+	}
 	for _, crd := range crds {
 		if user, found := h.Rights.OutsideController(crd); found {
 			holder.Evidence = user + " has the rights of its controller"

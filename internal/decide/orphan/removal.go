@@ -35,6 +35,8 @@ func (h *Holders) MayRemove(request Request, finalizer string, holder Holder, al
 		return true
 	case request.Mandate == Everything:
 		return false
+	case holder.Standing == Stopped:
+		return true
 	case holder.Standing == Outside:
 		return h.IsOwn(finalizer)
 	case model.IsInSharedDomain(finalizer) || model.IsStorageDrivers(finalizer):

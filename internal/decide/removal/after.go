@@ -97,7 +97,8 @@ func (c *Change) freeAlong(v *verdict.Verdict) {
 func newPass(r Request, s Standing, v *verdict.Verdict) *Pass {
 	pass := &Pass{
 		User: r.User, Payer: r.payer(), Until: r.Arrived.Add(PassLife).UTC(), UIDs: laterUIDs(r, v),
-		Kept: sorted(sets.New(v.KeptUIDs()...)), Snapshot: v.Snapshot.Name, Saved: v.Snapshot.Objects, Owners: v.DroppingOwners(),
+		Kept: sorted(sets.New(v.KeptUIDs()...)), Snapshot: v.Snapshot.Name, Saved: v.Snapshot.Objects, Erases: v.Snapshot.Erases,
+		Owners: v.DroppingOwners(),
 	}
 	if model.AcceptedBy(v.Override.Value) != 0 {
 		pass.Override = v.Override.Value

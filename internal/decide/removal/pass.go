@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
@@ -36,6 +37,8 @@ type Pass struct {
 	// Snapshot and Saved are the name and the size of the snapshot that the remover was told of.
 	Snapshot string `json:"snapshot,omitempty"`
 	Saved    int    `json:"saved,omitempty"`
+	// Erases means that the removal erases some objects of that snapshot, which is then more than a precaution.
+	Erases bool `json:"erases,omitempty"`
 }
 
 // Proof is an object whose live state shows that a removal began. Another webhook may have refused what lifeguard
@@ -71,7 +74,7 @@ func (p Pass) IsProven(seen Sighting, user string) bool {
 }
 
 // HasTerms reports whether the rest of the removal would be judged more strictly without the pass.
-func (p Pass) HasTerms() bool { return p.Override != "" || len(p.Kept) > 0 || p.Saved > 0 }
+func (p Pass) HasTerms() bool { return p.Override != "" || len(p.Kept) > 0 || p.Erases }
 
 func (p Pass) isUninstall() bool { return p.Attempt != "" }
 
@@ -91,10 +94,11 @@ func (p Pass) renewed(later Pass) Pass {
 	later.Override = cmp.Or(later.Override, p.Override)
 	later.Snapshot = cmp.Or(later.Snapshot, p.Snapshot)
 	later.Saved = max(later.Saved, p.Saved)
+	later.Erases = later.Erases || p.Erases
 	return later
 }
 
-// Knows reports whether the remover was told of a snapshot of some size already.
-func (p Pass) Knows(snapshot string, objects int) bool {
-	return objects == 0 || snapshot == p.Snapshot && objects <= p.Saved
+// Knows reports whether the remover was told all that there is to say of a snapshot.
+func (p Pass) Knows(snapshot verdict.Snapshot) bool {
+	return snapshot.Missed == "" && (snapshot.Objects == 0 || snapshot.Name == p.Snapshot && snapshot.Objects <= p.Saved)
 }

@@ -76,6 +76,7 @@ func (t Terms) Apply(removal *model.Removal, uids []types.UID) {
 	}
 	if t.Begun {
 		removal.Accepted |= model.Stranded
+		removal.SkipsPrecaution = true
 	}
 }
 

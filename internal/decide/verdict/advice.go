@@ -10,26 +10,14 @@ import (
 	"github.com/crd-lifeguard/crd-lifeguard/internal/text"
 )
 
-// deletionAdvice names what the user has to delete: the objects, or what would make them again.
-func (v *Verdict) deletionAdvice(crd *model.CRD, all []*Dependent, reader Reader) []text.Advice {
+// obstacles say why deleting some dependents would not be the end of them. No line deletes a dependent by itself: that
+// would save nothing, and its operator may destroy what it stands for.
+func obstacles(crd *model.CRD, all []*Dependent, reader Reader) []text.Advice {
 	var lines []text.Advice
 	for _, d := range all {
-		var line text.Advice
-		switch {
-		case d.isPlain():
-			line = v.deleteFirst(crd, all, d.Namespace)
-		case d.Deleting:
-			line.Text = "Being deleted already; wait for its finalizers"
-			line.Command = text.In(d.Namespace, "kubectl", "wait", "--for=delete", crd.Name+"/"+d.Name)
-		case len(d.OwnerReferences) > 0:
-			line.Text = "Delete its owner first"
-			owner := d.mainOwner()
-			line.Command = deleteCommand(d.Namespace, v.isHeld(owner), owner.Argument())
-		default:
-			line = reader.RemoveOwner(d.Marks.Main())
-		}
+		line := d.obstacle(crd, reader)
 		line.Optional = true
-		if !slices.Contains(lines, line) {
+		if line.Text != "" && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 		if len(lines) == shownCommands {
@@ -39,53 +27,27 @@ func (v *Verdict) deletionAdvice(crd *model.CRD, all []*Dependent, reader Reader
 	return lines
 }
 
-// isPlain reports whether deleting the object itself is the way to be rid of it.
-func (d *Dependent) isPlain() bool {
-	return !d.Deleting && len(d.OwnerReferences) == 0 && !d.ComesBack()
+func (d *Dependent) obstacle(crd *model.CRD, reader Reader) text.Advice {
+	title := crd.Kind + " " + text.Name(d.Namespace, d.Name)
+	switch {
+	case d.Deleting:
+		return text.Advice{Text: "Being deleted already; wait for its finalizers", Command: text.In(d.Namespace, "kubectl", "wait", "--for=delete", crd.Name+"/"+d.Name)}
+	case len(d.OwnerReferences) > 0:
+		owner := d.mainOwner()
+		return text.Advice{Text: title + " belongs to " + owner.Kind + " " + text.Clip(owner.Name, longestName) + ", whose controller may make it again."}
+	case d.ComesBack():
+		return reader.RemoveOwner(d.Marks.Main())
+	case d.SelfMade:
+		return text.Advice{Text: "Only its operator has written " + title + ", and will probably make it again."}
+	}
+	return text.Advice{}
 }
 
 // ComesBack reports whether the object's Owner would make it again.
 func (d *Dependent) ComesBack() bool { return d.Foreign || d.Marks.Main().Syncs() }
 
-// mainOwner is the object's controller, or else its first owner. It has the object's namespace, whatever its scope.
-func (d *Dependent) mainOwner() model.ObjectRef {
+// mainOwner is the object's controller, or else its first owner.
+func (d *Dependent) mainOwner() metav1.OwnerReference {
 	i := slices.IndexFunc(d.OwnerReferences, func(reference metav1.OwnerReference) bool { return ptr.Deref(reference.Controller, false) })
-	reference := d.OwnerReferences[max(i, 0)]
-	return model.ObjectRef{GroupKind: model.KindOf(reference), Namespace: d.Namespace, Name: reference.Name}
-}
-
-// isHeld reports whether an object is in the manifest of a refused uninstall, whose hold then refuses its deletion.
-func (v *Verdict) isHeld(ref model.ObjectRef) bool {
-	return v.ByName.HasAny(model.Listed(ref).UnsortedList()...)
-}
-
-// deleteCommand deletes objects, and gets past a hold if they are under one.
-func deleteCommand(namespace string, held bool, arguments ...string) string {
-	words := append([]string{"kubectl", "delete"}, arguments...)
-	if held {
-		words = append(words, "--now")
-	}
-	return text.In(namespace, words...)
-}
-
-// deleteFirst deletes the first few plain dependents of a namespace, as many as fit in a warning.
-func (v *Verdict) deleteFirst(crd *model.CRD, all []*Dependent, namespace string) text.Advice {
-	var advice text.Advice
-	words := []string{crd.Name}
-	named := 0
-	held := false
-	for _, d := range all {
-		if d.Namespace != namespace || !d.isPlain() {
-			continue
-		}
-		words = append(words, d.Name)
-		held = held || v.ByName.Has(model.ObjectRef{GroupKind: crd.GroupKind(), Namespace: namespace, Name: d.Name})
-		longer := text.Advice{Text: "Delete first", Command: deleteCommand(namespace, held, words...)}
-		if named == shownNames || named > 0 && len(longer.String()) > text.MaxWarning {
-			break
-		}
-		advice = longer
-		named++
-	}
-	return advice
+	return d.OwnerReferences[max(i, 0)]
 }

@@ -19,6 +19,7 @@ const (
 	shownCommands = 2
 	shownNames    = 3
 	longestCause  = 200
+	longestName   = 100
 )
 
 // Reader is whom a verdict is explained to.
@@ -92,7 +93,8 @@ func (v *Verdict) Summary() string {
 
 // Warning says what an advisory removal strands, and the way back.
 func (v *Verdict) Warning(reader Reader) []text.Advice {
-	return append(v.Remaining(reader), text.Advice{Text: "That lasts until the operator runs again. If it is gone for good", Command: "kubectl lifeguard doctor"})
+	wayBack := text.Advice{Text: "That lasts until the operator runs again. If it is gone for good", Command: "kubectl lifeguard doctor"}
+	return slices.Concat(v.Remaining(reader), []text.Advice{wayBack}, v.Snapshot.Lines())
 }
 
 // Remaining says what remains, the harm and what goes along. It advises nothing.
@@ -148,6 +150,9 @@ func (f *Finding) describe(reader Reader) []text.Advice {
 	lines := []text.Advice{{Text: line}}
 	if len(f.Along) > 0 {
 		lines = append(lines, text.Advice{Text: "And with them " + f.describeAlong(reader) + "."})
+	}
+	if f.Unguarded {
+		lines = append(lines, text.Advice{Text: "Lifeguard's server does not look at " + f.CRD.Name + " here, so it would neither refuse for these nor save them."})
 	}
 	if survivors := f.Survivors(); len(survivors) > 0 {
 		lines = append(lines, text.Advice{Text: describeSurvivors(survivors, reader) + " stays, and may control some of them. Delete none that is not yours."})

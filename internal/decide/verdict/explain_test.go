@@ -18,12 +18,12 @@ import (
 const (
 	annotateRecord = "kubectl annotate --overwrite secret/record crd-lifeguard.io/allow-delete="
 	orDrain        = "To save and delete them all, which may destroy what they stand for: kubectl lifeguard drain r"
-	toErase        = "To erase them, after a snapshot: " + annotateRecord + "erase -n system"
+	toErase        = afterSnapshot + annotateRecord + "erase -n system"
 	toStrand       = "To remove only the operator, and keep the objects: " + annotateRecord + "true -n system"
 	toBackUp       = "To save the objects in a file, without any volume's data: kubectl lifeguard backup r"
 	toLose         = "To erase them with no promise of an undo, volume claims included: " + annotateRecord + "erase-unsaved -n system"
 	oneErased      = "1 Widget object would be erased: shop/w"
-	deleteOne      = "Delete first: kubectl delete widgets.example.com w -n shop"
+	afterSnapshot  = "To erase them, after a snapshot that lacks the Secrets and workloads which they own: "
 )
 
 var (
@@ -59,31 +59,31 @@ func TestExplanations(t *testing.T) {
 		reader    verdict.Reader
 		want      []string
 	}{
-		"a plain object":    {erasing(w), admin, []string{oneErased, deleteOne, orDrain, toErase}},
-		"for a tenant":      {erasing(private, w), tenant, []string{"At least " + oneErased, deleteOne, orDrain, toErase}},
+		"a plain object":    {erasing(w), admin, []string{oneErased, orDrain, toErase}},
+		"for a tenant":      {erasing(private, w), tenant, []string{"At least " + oneErased, orDrain, toErase}},
 		"for a stranger":    {erasing(w), stranger, []string{"Widget objects that you may not list would be erased.", orDrain, toErase}},
-		"of another Owner":  {erasing(sample.Widget("w", sample.MarkedBy(sample.Other))), admin, []string{oneErased, "Remove release shop/app", orDrain, toErase}},
+		"of another Owner":  {erasing(sample.Widget("w", sample.MarkedBy(sample.Other))), admin, []string{oneErased, orDrain, "Remove release shop/app", toErase}},
 		"a failed list":     {failing, admin, []string{"Could not list widgets.example.com: " + forbidden.Reason, toErase}},
 		"that, to a tenant": {failing, tenant, []string{"Could not list widgets.example.com: HTTP 403 Forbidden", toErase}},
 		"unobserved claims": {withClaim(forbidden), tenant, []string{"Could not tell whether Widget objects own volume claims: HTTP 403 Forbidden", toErase}},
 		"being deleted": {erasing(deleting), admin, []string{
-			oneErased, "Being deleted already; wait for its finalizers: kubectl wait --for=delete widgets.example.com/w -n shop", orDrain, toErase,
+			oneErased, orDrain, "Being deleted already; wait for its finalizers: kubectl wait --for=delete widgets.example.com/w -n shop", toErase,
 		}},
-		"an owner reference that looks like a flag": {erasing(sample.Widget("w", sample.ChildOf("a.example/v1", "--All"))), admin, []string{
-			oneErased, "Delete its owner first: kubectl delete all.a.example/parent -n shop", orDrain, toErase,
+		"one that its operator has made": {erasing(sample.Widget("w", func(object *model.Object) { object.SelfMade = true })), admin, []string{
+			oneErased, orDrain, "Only its operator has written Widget shop/w, and will probably make it again.", toErase,
 		}},
 		"a volume claim": {withClaim(model.Found("shop/data")), admin, []string{
-			oneErased, "Delete its owner first: kubectl delete pod/parent -n shop", orDrain, toBackUp, toLose,
+			oneErased, orDrain, "Widget shop/w belongs to Pod parent, whose controller may make it again.", toBackUp, toLose,
 		}},
 		"Helm, which can keep the CRD": {situation{change: sample.Change(sample.CRDGoes), helm: true, objects: []model.Object{w}}, admin, []string{
-			oneErased, toStrand, withoutWait, deleteOne, orDrain, toErase,
+			oneErased, toStrand, withoutWait, orDrain, toErase,
 		}},
 		"that, with a hook": {situation{change: sample.Change(sample.CRDGoes, hookRuns), helm: true, override: "true", objects: []model.Object{w}}, admin, []string{
-			oneErased, "A pre-delete hook may delete the objects. To keep them, skip it.", deleteOne, orDrain, toErase,
+			oneErased, "A pre-delete hook may delete the objects. To keep them, skip it.", orDrain, toErase,
 		}},
 		"a wrong override": {situation{change: sample.Change(sample.ServiceGoes), objects: []model.Object{w}, override: "yes"}, admin, []string{
 			"1 Widget object would be unreadable: shop/w", "crd-lifeguard.io/allow-delete=yes was ignored: it takes true, erase or erase-unsaved.",
-			toStrand, deleteOne, orDrain,
+			toStrand, orDrain,
 		}},
 	} {
 		if diff := gocmp.Diff(tc.want, text.Lines(tc.situation.judge().Explain(tc.reader))); diff != "" {
@@ -136,8 +136,8 @@ func TestALongExplanationIsCut(t *testing.T) {
 	}
 	v.Findings = slices.Repeat(v.Findings, 6)
 	lines := text.Lines(v.Explain(admin))
-	// Four kinds, each with its count and two commands.
-	if diff := gocmp.Diff([]string{"The same goes for 2 more kinds.", orDrain, toErase}, slices.Delete(lines[4:], 1, 1+4*2)); diff != "" {
+	// Each of the four kinds before has one line.
+	if diff := gocmp.Diff([]string{"The same goes for 2 more kinds.", orDrain, toErase}, lines[4:]); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -197,8 +197,8 @@ func TestAdviceForOtherRemovers(t *testing.T) {
 	v.KeepCRDs = "keep=yes"
 	v.Override.OnCRDs = true
 	want := []string{
-		oneErased, "To keep the CRDs and their objects: " + annotate + "keep=yes", "Remove Kustomization flux/apps", orDrain,
-		"To erase them, after a snapshot: " + annotate + "crd-lifeguard.io/allow-delete=erase",
+		oneErased, "To keep the CRDs and their objects: " + annotate + "keep=yes", orDrain, "Remove Kustomization flux/apps",
+		afterSnapshot + annotate + "crd-lifeguard.io/allow-delete=erase",
 	}
 	if diff := gocmp.Diff(want, text.Lines(v.Explain(admin))); diff != "" {
 		t.Error(diff)
@@ -217,7 +217,7 @@ func TestAnAdvisoryVerdictOnlyWarns(t *testing.T) {
 func TestAnAllowedRemovalNamesTheWebhooksThatItLeaves(t *testing.T) {
 	v := erasing().judge()
 	v.Leftovers = []model.Node{{ObjectRef: model.ObjectRef{GroupKind: schema.GroupKind{Kind: "MutatingWebhookConfiguration"}, Name: "a b"}}}
-	want := []string{"MutatingWebhookConfiguration a b stays, and will refuse requests without its Service. Delete it afterwards: kubectl delete 'mutatingwebhookconfiguration/a b'"}
+	want := []string{"MutatingWebhookConfiguration a b stays, and will refuse requests without its Service. To delete it afterwards, unsaved: kubectl delete 'mutatingwebhookconfiguration/a b'"}
 	if diff := gocmp.Diff(want, text.Lines(v.Notes(admin))); diff != "" {
 		t.Error(diff)
 	}

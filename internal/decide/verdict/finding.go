@@ -11,11 +11,7 @@ import (
 )
 
 // Dependent is an object that would come to a harm that counts.
-type Dependent struct {
-	impact.Effect
-	// erasedAnyway means that it would be erased even if its CRD stayed.
-	erasedAnyway bool
-}
+type Dependent struct{ impact.Effect }
 
 // Finding is the outcome of the search in one CRD. Its objects are added a page at a time, so that a
 // refusal need not wait for the end of the list.
@@ -24,12 +20,16 @@ type Finding struct {
 	Dependents []*Dependent
 	// More means that the search stopped before the end of the list.
 	More bool
-	// Along are the volume claims and workloads that would be deleted with the Dependents.
+	// Along are the volume claims, Namespaces and workloads that would be deleted with the Dependents.
 	Along []model.ObjectRef
 	// Kept means that the remover deletes the CRD, but that lifeguard keeps it while it has objects.
 	Kept bool
 
-	accepted model.Harm
+	// accepted are the harms that do not count, and acceptedAlong those that the override on a CRD accepts for the objects
+	// that go with that CRD's objects.
+	accepted, acceptedAlong model.Harm
+	// takesPrecaution means that objects which only lose their operator are saved.
+	takesPrecaution bool
 	// neverErases means that the override is true, which promises that the objects stay.
 	neverErases bool
 	// keepable means that the override true would keep the CRD.
@@ -75,6 +75,13 @@ func (f *Finding) possible() model.Harm {
 // OnlyClaimsCount reports whether an object could count only by a volume claim that goes along.
 func (f *Finding) OnlyClaimsCount() bool { return f.possible().Without(f.accepted) == model.Unsaved }
 
+func (f *Finding) acceptedFor(effect impact.Effect) model.Harm {
+	if effect.Collected && !effect.Anyway {
+		return f.accepted | f.acceptedAlong
+	}
+	return f.accepted
+}
+
 // exemption returns the harms that do not count for an object, unless it owns a volume claim.
 func (f *Finding) exemption(effect impact.Effect) model.Harm {
 	hasFinalizer := len(effect.Finalizers) > 0
@@ -98,7 +105,7 @@ func (f *Finding) Counts(effect impact.Effect) bool {
 
 // NeedsClaim reports whether Add must be told if a volume claim goes with the object.
 func (f *Finding) NeedsClaim(effect impact.Effect) bool {
-	return effect.Harm.Has(model.Erased) && !f.accepted.Has(model.Unsaved)
+	return effect.Harm.Has(model.Erased) && !f.acceptedFor(effect).Has(model.Unsaved)
 }
 
 // Add weighs one object. claim is looked at only if NeedsClaim.
@@ -111,16 +118,16 @@ func (f *Finding) Add(effect impact.Effect, claim model.Fact) {
 		f.takenOverBy.Insert(effect.Survivor)
 	}
 	f.toSave = f.toSave || f.Need(effect) != model.NotSaved
-	dependent := Dependent{Effect: effect, erasedAnyway: effect.ByName || effect.InNamespace}
+	dependent := Dependent{Effect: effect}
 	dependent.Harm = f.harmTo(effect, exempt)
 	switch {
 	case !f.NeedsClaim(effect):
 	case claim.State == model.Present:
 		dependent.Harm = effect.Harm | model.Unsaved
-	case claim.State == model.Unobserved && dependent.Harm.Without(f.accepted) == 0:
+	case claim.State == model.Unobserved && dependent.Harm.Without(f.acceptedFor(effect)) == 0:
 		f.claimFailure = &claim
 	}
-	if dependent.Harm.Without(f.accepted) != 0 {
+	if dependent.Harm.Without(f.acceptedFor(effect)) != 0 {
 		f.Dependents = append(f.Dependents, new(dependent))
 	}
 }
@@ -142,29 +149,6 @@ func (f *Finding) Searched(more bool) {
 
 // Fail notes that the objects could not be listed to the end.
 func (f *Finding) Fail(why model.Fact) { f.listFailure = &why }
-
-// Need says whether an object goes into a snapshot.
-func (f *Finding) Need(effect impact.Effect) model.Need {
-	counts := f.Counts(effect)
-	switch {
-	case !effect.Harm.Has(model.Erased) || !counts && !f.Goes && !effect.InNamespace:
-		return model.NotSaved
-	case counts && f.NeedsSnapshot():
-		return model.MustBeSaved
-	}
-	return model.SavedIfItFits
-}
-
-// NeedsSnapshot reports whether dependents may be erased, on the condition that they are saved.
-func (f *Finding) NeedsSnapshot() bool {
-	return f.accepted.Has(model.Erased) && !f.accepted.Has(model.Unsaved)
-}
-
-// MaySave reports whether any object might go into a snapshot.
-func (f *Finding) MaySave() bool {
-	seenAll := f.searched && !f.More && f.listFailure == nil
-	return f.CRD.Established && f.possible().Has(model.Erased) && (f.toSave || !seenAll)
-}
 
 // Fact says whether there are dependents. One that was found settles it, whatever claims are unknown.
 func (f *Finding) Fact() model.Fact {
@@ -200,7 +184,7 @@ func (f *Finding) canStay() bool {
 	if f.Fact().State == model.Unobserved {
 		return !f.Possible().Has(model.Erased)
 	}
-	return (f.keepable || !f.Goes) && !slices.ContainsFunc(f.Dependents, func(d *Dependent) bool { return d.erasedAnyway })
+	return (f.keepable || !f.Goes) && !slices.ContainsFunc(f.Dependents, func(d *Dependent) bool { return d.Anyway })
 }
 
 // MayDelete reports whether deleting a dependent is a way on. A built-in object may be a Namespace or a Node, and

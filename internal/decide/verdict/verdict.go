@@ -37,7 +37,10 @@ type Verdict struct {
 	Overridden bool
 	// Leftovers are the webhook configurations that an allowed removal leaves failing closed.
 	Leftovers []model.Node
-	Snapshot  Snapshot
+	// Groups are the operator's API groups, and OwnedNamespaces those that go with erased objects. They are known only
+	// of a removal that erases objects, and that nothing else refuses.
+	Groups, OwnedNamespaces sets.Set[string]
+	Snapshot                Snapshot
 
 	Failure Failure
 	cause   model.Fact
@@ -46,18 +49,24 @@ type Verdict struct {
 // New starts the verdict on a removal. Its findings are yet to be told of the objects.
 func New(removal model.Removal, affected []impact.AffectedCRD) *Verdict {
 	v := &Verdict{Removal: removal}
+	var acceptedAlong model.Harm
+	for _, crd := range affected {
+		acceptedAlong |= model.AcceptedBy(crd.AllowDelete).Without(model.Stranded)
+	}
 	for _, crd := range affected {
 		finding := &Finding{
-			AffectedCRD: crd,
-			accepted:    v.accepted() | model.AcceptedBy(crd.AllowDelete),
-			keepable:    crd.Goes && removal.SparesCRDs && removal.ByName.Has(crd.CRD.Node().ObjectRef),
-			hookExcuses: removal.PreDeleteHookRuns || removal.HookUnknown,
-			takenOverBy: sets.New[model.ObjectRef](),
-			countsAll:   removal.CountsAll,
-			hookRuns:    removal.PreDeleteHookRuns && !crd.CRD.BuiltIn,
+			AffectedCRD:     crd,
+			accepted:        v.accepted() | model.AcceptedBy(crd.AllowDelete),
+			acceptedAlong:   acceptedAlong,
+			takesPrecaution: !removal.SkipsPrecaution,
+			keepable:        isKeepable(removal, crd),
+			hookExcuses:     removal.PreDeleteHookRuns || removal.HookUnknown,
+			takenOverBy:     sets.New[model.ObjectRef](),
+			countsAll:       removal.CountsAll,
+			hookRuns:        removal.PreDeleteHookRuns && !crd.CRD.BuiltIn,
 		}
 		finding.neverErases = removal.Override.Value == model.OverrideStrand && !finding.accepted.Has(model.Erased)
-		if finding.keepable && finding.neverErases {
+		if crd.Goes && !Erases(removal, crd) {
 			finding.Goes = false
 			finding.Kept = true
 		}
@@ -69,6 +78,17 @@ func New(removal model.Removal, affected []impact.AffectedCRD) *Verdict {
 	return v
 }
 
+func isKeepable(removal model.Removal, crd impact.AffectedCRD) bool {
+	return crd.Goes && removal.SparesCRDs && removal.ByName.Has(crd.CRD.Node().ObjectRef)
+}
+
+// Erases reports whether a CRD goes in a removal, and is not one that lifeguard keeps under the override true.
+func Erases(removal model.Removal, crd impact.AffectedCRD) bool {
+	acceptsErasure := (removal.Accepted | model.AcceptedBy(crd.AllowDelete)).Has(model.Erased)
+	isKept := isKeepable(removal, crd) && removal.Override.Value == model.OverrideStrand && !acceptsErasure
+	return crd.Goes && !isKept
+}
+
 // Failed is the verdict on a removal that could not be judged.
 func Failed(removal model.Removal, failure Failure, cause model.Fact) *Verdict {
 	v := &Verdict{Removal: removal}
@@ -76,21 +96,25 @@ func Failed(removal model.Removal, failure Failure, cause model.Fact) *Verdict {
 	return v
 }
 
-// Fail refuses the removal. Whoever accepts every harm need not know which it does.
+// Fail refuses the removal. With erase-unsaved the user accepts any harm, so a failure that will not pass by itself does
+// not refuse. One that may pass does, since the objects could be saved at the next attempt.
 func (v *Verdict) Fail(failure Failure, cause model.Fact) {
-	if failure != CannotPass && v.accepted() == model.AnyHarm {
+	mayPass := failure == CannotPass || failure == StillSaving || cause.Passing && v.Accepted != model.AnyHarm
+	v.cause = cause
+	if v.accepted() == model.AnyHarm && !mayPass {
 		v.Overridden = true
 		return
 	}
 	v.Failure = failure
-	v.cause = cause
 }
 
 func (v *Verdict) accepted() model.Harm { return v.Accepted | model.AcceptedBy(v.Override.Value) }
 
-// DropUnaffected leaves out the built-in kinds in which nothing was found. Most operators may write some.
+// DropUnaffected leaves out the built-in kinds and the bystanders in which nothing was found. Most operators may write some.
 func (v *Verdict) DropUnaffected() {
-	v.Findings = slices.DeleteFunc(v.Findings, func(f *Finding) bool { return f.CRD.BuiltIn && f.Fact().State == model.Absent })
+	v.Findings = slices.DeleteFunc(v.Findings, func(f *Finding) bool {
+		return (f.CRD.BuiltIn || f.IsBystander() && !f.MaySave()) && f.Fact().State == model.Absent
+	})
 }
 
 // KeptUIDs are the CRDs that stay while they have objects, although the remover deletes them.
@@ -110,8 +134,13 @@ func (v *Verdict) Harmful() bool { return v.Has(model.Present) || v.Has(model.Un
 // Refused reports whether the removal may not go ahead.
 func (v *Verdict) Refused() bool { return !v.Advisory && v.Harmful() }
 
-// Warns reports whether it may go ahead although there are dependents.
-func (v *Verdict) Warns() bool { return v.Advisory && v.Has(model.Present) }
+// Warns reports whether it may go ahead although there are dependents, or might be.
+func (v *Verdict) Warns() bool { return v.Advisory && v.Harmful() }
+
+// IsUnguarded reports whether the server sees none of the objects that stand in the way.
+func (v *Verdict) IsUnguarded() bool {
+	return v.Harmful() && v.Failure == NoFailure && !slices.ContainsFunc(v.open(), func(f *Finding) bool { return !f.Unguarded })
+}
 
 // Endangered returns the CRDs that have dependents, or might have.
 func (v *Verdict) Endangered() []*model.CRD {

@@ -172,12 +172,12 @@ func TestWhatIsSaved(t *testing.T) {
 		want      model.Need
 	}{
 		"a dependent":                    {situation{change: sample.Change(sample.CRDGoes), override: "erase"}, plain, model.MustBeSaved},
-		"with erase-unsaved":             {situation{change: sample.Change(sample.CRDGoes), override: "erase-unsaved"}, plain, model.SavedIfItFits},
+		"with erase-unsaved":             {situation{change: sample.Change(sample.CRDGoes), override: "erase-unsaved"}, plain, model.MustBeSaved},
 		"in warn mode, or arriving late": {situation{change: sample.Change(sample.CRDGoes)}, plain, model.SavedIfItFits},
 		"an own object":                  {situation{change: sample.Change(sample.CRDGoes, own), override: "erase"}, plain, model.SavedIfItFits},
-		"one whose CRD stays":            {situation{change: sample.Change(sample.OperatorGoes, own)}, plain, model.NotSaved},
-		"a derived one":                  {situation{change: sample.Change(sample.CRDGoes), override: "erase"}, sample.Widget("w", sample.ChildOf("v1", "Pod")), model.SavedIfItFits},
-		"one that is only stranded":      {situation{change: sample.Change(sample.ServiceGoes), override: "erase"}, plain, model.NotSaved},
+		"one whose CRD stays":            {situation{change: sample.Change(sample.OperatorGoes, own)}, plain, model.SavedIfItFits},
+		"a derived one":                  {situation{change: sample.Change(sample.CRDGoes), override: "erase"}, sample.Widget("w", sample.ChildOf("v1", "Pod")), model.SavedLast},
+		"one that is only stranded":      {situation{change: sample.Change(sample.ServiceGoes), override: "erase"}, plain, model.Precaution},
 		"one that a hook may wipe":       {situation{change: sample.Change(sample.OperatorGoes, hookRuns), override: "erase"}, plain, model.MustBeSaved},
 	} {
 		tc.situation.objects = []model.Object{tc.object}

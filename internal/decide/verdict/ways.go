@@ -19,6 +19,9 @@ func (v *Verdict) Explain(reader Reader) []text.Advice {
 	case v.Failure == StillSaving:
 	case v.IsPassing():
 		lines = append(lines, text.Advice{Text: "That may pass, so try again. If it does not, find the cause", Command: "kubectl lifeguard doctor"})
+	case v.IsUnguarded():
+		// The server would not act on an override.
+		lines = slices.Concat(lines, v.backupAdvice(), v.waysToDelete(reader))
 	default:
 		lines = slices.Concat(lines, v.waysToKeep(), v.waysToDelete(reader), v.waysToErase())
 	}
@@ -40,7 +43,7 @@ func (v *Verdict) waysToKeep() []text.Advice {
 	}
 	if v.Override.Value != model.OverrideStrand && (!v.PreDeleteHookRuns || v.SkipHooks != "") {
 		lines = append(lines, text.Advice{Text: "To remove only the operator, and keep the objects", Command: v.annotate(model.OverrideStrand)})
-		lines = append(lines, v.waitCaveat()...)
+		lines = slices.Concat(lines, v.waitCaveat(), v.postDeleteCaveat())
 	}
 	if v.PreDeleteHookRuns && v.SkipHooks != "" {
 		lines = append(lines, text.Advice{Text: "A pre-delete hook may delete the objects. To keep them, " + v.SkipHooks + "."})
@@ -56,24 +59,44 @@ func (v *Verdict) waitCaveat() []text.Advice {
 	return []text.Advice{{Text: "Then uninstall without --wait, which is the default of Terraform and Flux. With it, Helm waits for the kept CRDs until it times out."}}
 }
 
+// postDeleteCaveat warns of a hook that starts too late to be refused.
+func (v *Verdict) postDeleteCaveat() []text.Advice {
+	if !v.PostDeleteHookRuns || v.PreDeleteHookRuns {
+		return nil
+	}
+	return []text.Advice{{Text: "A post-delete hook may delete the objects all the same, after lifeguard has saved them. To be sure that they stay, " + v.SkipHooks + "."}}
+}
+
 // waysToDelete have the operator clean up after the objects.
 func (v *Verdict) waysToDelete(reader Reader) []text.Advice {
 	if !v.Has(model.Present) || len(v.Successors) > 0 {
 		return nil
 	}
-	var lines []text.Advice
 	shown, _ := v.Shown()
+	lines := v.drainAdvice(shown)
 	for _, finding := range shown {
 		deletable := slices.DeleteFunc(slices.Clone(finding.visibleTo(reader)), func(d *Dependent) bool { return !finding.MayDelete(d) })
-		lines = append(lines, v.deletionAdvice(finding.CRD, deletable, reader)...)
+		lines = append(lines, obstacles(finding.CRD, deletable, reader)...)
 	}
 	if slices.ContainsFunc(shown, func(f *Finding) bool { return f.CRD.BuiltIn && len(f.Dependents) > 0 }) {
 		lines = append(lines, text.Advice{Text: "Do not delete a built-in object for this. Have the operator release it first, " +
-			"or take its finalizer off afterwards with kubectl lifeguard rescue."})
+			"or take its finalizer off afterwards with the plugin's command rescue."})
 	}
-	canDrain := slices.ContainsFunc(v.Findings, func(f *Finding) bool { return slices.ContainsFunc(f.Dependents, f.MayDelete) })
-	if canDrain && v.Target.Argument != "" {
-		lines = append(lines, text.Advice{Text: "To save and delete them all, which may destroy what they stand for", Command: v.Target.Command("drain")})
+	return lines
+}
+
+// drainAdvice gives the drain of the removal's target. An upgrade that drops no workload has no target, so each kind gets a line.
+func (v *Verdict) drainAdvice(shown []*Finding) []text.Advice {
+	const caveat = ", which may destroy what they stand for"
+	canDrain := func(f *Finding) bool { return slices.ContainsFunc(f.Dependents, f.MayDelete) }
+	if v.Target.Argument != "" && slices.ContainsFunc(v.Findings, canDrain) {
+		return []text.Advice{{Text: "To save and delete them all" + caveat, Command: v.Target.Command("drain")}}
+	}
+	var lines []text.Advice
+	for _, finding := range shown {
+		if canDrain(finding) {
+			lines = append(lines, text.Advice{Text: "To save and delete every " + finding.CRD.Kind + " object" + caveat, Command: finding.CRD.Node().Target().Command("drain")})
+		}
 	}
 	return lines
 }
@@ -94,13 +117,16 @@ func (v *Verdict) waysToErase() []text.Advice {
 	case command == "":
 		return nil
 	case !harm.Has(model.Unsaved):
-		return []text.Advice{{Text: "To erase them, after a snapshot", Command: command}}
+		return []text.Advice{{Text: "To erase them, after a snapshot that lacks the Secrets and workloads which they own", Command: command}}
 	}
-	var lines []text.Advice
-	if v.Target.Argument != "" {
-		lines = append(lines, text.Advice{Text: "To save the objects in a file, without any volume's data", Command: v.Target.Command("backup")})
+	return append(v.backupAdvice(), text.Advice{Text: "To erase them with no promise of an undo, volume claims included", Command: command})
+}
+
+func (v *Verdict) backupAdvice() []text.Advice {
+	if v.Target.Argument == "" {
+		return nil
 	}
-	return append(lines, text.Advice{Text: "To erase them with no promise of an undo, volume claims included", Command: command})
+	return []text.Advice{{Text: "To save the objects in a file, without any volume's data", Command: v.Target.Command("backup")}}
 }
 
 // annotate is the command that sets the override. It is empty if only the CRDs can take one.

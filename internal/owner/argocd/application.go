@@ -2,6 +2,7 @@ package argocd
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -96,10 +97,7 @@ func Application(node model.Node, content map[string]any) (model.Installer, erro
 		Cascades:          slices.ContainsFunc(node.Finalizers, isResourcesFinalizer),
 		OnDelete:          app.Spec.SyncPolicy.SyncOptions.policy("Delete"),
 		RunsPreDeleteHook: slices.Contains(node.Finalizers, preDeleteFinalizer),
-		Detach: text.Advice{
-			Text:    "To delete only the Application, and keep what it installed",
-			Command: text.Command("argocd", "app", "delete", node.Namespace+"/"+node.Name, "--cascade=false"),
-		},
+		Detach:            detach(node),
 	}
 	// The message stays after a revert, which leaves nothing to prune.
 	installer.Refused = strings.Contains(app.Status.OperationState.Message, names.Refusal) &&
@@ -168,4 +166,14 @@ func ApplicationSet(node model.Node, content map[string]any) (model.Installer, e
 	neverDeletes := policy == "create-only" || policy == "create-update"
 	// The finalizer gives its controller the time to detach them.
 	return model.Installer{Node: node, Orphans: neverDeletes && slices.Contains(node.Finalizers, resourcesFinalizer)}, err
+}
+
+// detach takes the resources finalizer off an Application, as argocd app delete --cascade=false does first.
+func detach(application model.Node) text.Advice {
+	others := slices.DeleteFunc(append([]string{}, application.Finalizers...), isResourcesFinalizer)
+	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"finalizers": others}}) // Strings always encode.
+	return text.Advice{
+		Text:    "To delete only the Application, and keep what it installed, take its resources finalizer off first",
+		Command: text.In(application.Namespace, "kubectl", "patch", application.Argument(), "--type=merge", "-p", string(patch)),
+	}
 }

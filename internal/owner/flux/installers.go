@@ -54,7 +54,7 @@ func read(kind model.OwnerKind, node model.Node, content map[string]any) (model.
 		Cascades: !stated.Spec.Suspend && stated.Spec.KubeConfig == nil && slices.Contains(node.Finalizers, finalizer),
 		Detach: text.Advice{
 			Text:    "To delete only the " + node.Kind + ", and keep what it installed, suspend it first",
-			Command: text.In(node.Namespace, "flux", "suspend", strings.ToLower(node.Kind), node.Name),
+			Command: text.In(node.Namespace, "kubectl", "patch", node.Argument(), "--type=merge", "-p", `{"spec":{"suspend":true}}`),
 		},
 	}, stated, err
 }

@@ -40,10 +40,8 @@ func (h Hook) OnDelete() bool {
 	return slices.Contains(h.Events, PreDelete) || slices.Contains(h.Events, PostDelete)
 }
 
-// cleansUp reports whether the hook runs code before an uninstall.
-func (h Hook) cleansUp() bool {
-	runsCode := h.GroupKind == schema.GroupKind{Group: "batch", Kind: "Job"} || h.GroupKind == schema.GroupKind{Kind: "Pod"}
-	return runsCode && slices.Contains(h.Events, PreDelete)
+func (h Hook) runsCode() bool {
+	return h.GroupKind == schema.GroupKind{Group: "batch", Kind: "Job"} || h.GroupKind == schema.GroupKind{Kind: "Pod"}
 }
 
 // hook is a hook as the record holds it.

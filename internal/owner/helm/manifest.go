@@ -38,7 +38,7 @@ type Contents struct {
 	documents []excerpt
 }
 
-// excerpt is the text of a document that has a CRD, or a workload, a role or a binding.
+// excerpt is the text of a document that has a CRD, or a workload, a Service, a role or a binding.
 type excerpt struct {
 	source       string
 	crd          string
@@ -50,7 +50,7 @@ func (c *Contents) keep(e entry) {
 	switch last := len(c.documents) - 1; {
 	case e.GroupKind == model.CRDKind:
 		c.documents = append(c.documents, excerpt{source: e.document, crd: e.Name})
-	case !e.IsWorkload() && e.Group != rbacv1.GroupName:
+	case !e.IsWorkload() && e.GroupKind != model.ServiceKind && e.Group != rbacv1.GroupName:
 	case last < 0 || !c.documents[last].grantsOrRuns || c.documents[last].source != e.document:
 		c.documents = append(c.documents, excerpt{source: e.document, grantsOrRuns: true})
 	}

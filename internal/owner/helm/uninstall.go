@@ -45,7 +45,9 @@ func (u Uninstall) Removal(nodes []model.Node) model.Removal {
 	removal.ByName = model.Listed(u.Contents.Deleted...)
 	removal.Shipped = u.Contents.ShippedCRDs.Clone()
 	removal.MayShipMore = u.Contents.HasSubcharts
-	removal.PreDeleteHookRuns = u.StartsHook && slices.ContainsFunc(u.Contents.Hooks, Hook.cleansUp)
+	removal.PreDeleteHookRuns = u.StartsHook && u.runsCode(PreDelete)
+	removal.PostDeleteHookRuns = u.runsCode(PostDelete)
+	removal.SkipsPrecaution = u.Continues
 	for _, node := range nodes {
 		removal.Add(node)
 		if current := node.Marks.Release(); !current.Is(release) {
@@ -61,6 +63,11 @@ func (u Uninstall) Removal(nodes []model.Node) model.Removal {
 	removal.Advice = u.advice(removal.Successors)
 	removal.Unprotectable = u.unprotectable()
 	return removal
+}
+
+// runsCode reports whether the chart has a Job or a Pod as a hook of an event.
+func (u Uninstall) runsCode(event Event) bool {
+	return slices.ContainsFunc(u.Contents.Hooks, func(hook Hook) bool { return hook.runsCode() && slices.Contains(hook.Events, event) })
 }
 
 // Subject returns one of a release's nodes that names Flux's HelmRelease, if any does.
@@ -93,7 +100,7 @@ func (u Uninstall) advice(successors []model.Owner) []text.Advice {
 	}
 	return []text.Advice{
 		{Text: "Release " + successors[0].String() + " has taken over objects of this release, and Helm would delete them all the same."},
-		{Text: "Delete only the old record", Command: u.Before.ForgetCommand()},
+		{Text: "To delete only the old records, with the values and history in them", Command: u.Before.ForgetCommand()},
 	}
 }
 

@@ -24,7 +24,7 @@ type Upgrade struct {
 	crds map[string]string
 }
 
-// body is what an upgrade needs of a workload, a role, a binding or a CRD, or of a List of them.
+// body is what an upgrade needs of a workload, a Service, a role, a binding or a CRD, or of a List of them.
 type body struct {
 	metav1.TypeMeta `json:",inline"`
 	Metadata        struct {
@@ -41,6 +41,11 @@ type body struct {
 				ServiceAccount     string `json:"serviceAccount"`
 			} `json:"spec"`
 		} `json:"template"`
+		// Selector is a map of labels only in a Service.
+		Selector map[string]any `json:"selector"`
+		Ports    []struct {
+			Port int32 `json:"port"`
+		} `json:"ports"`
 		Conversion *apiextensionsv1.CustomResourceConversion `json:"conversion"`
 	} `json:"spec"`
 	Rules           []rbacv1.PolicyRule     `json:"rules"`
@@ -67,7 +72,7 @@ func (r *Record) Upgrade(contents Contents) (Upgrade, error) {
 		}
 		bodies, err := parseBodies(document.source)
 		if err != nil {
-			return Upgrade{}, fmt.Errorf("%w: a workload, role or binding in it %w", ErrCorrupt, err)
+			return Upgrade{}, fmt.Errorf("%w: a workload, Service, role or binding in it %w", ErrCorrupt, err)
 		}
 		for _, each := range bodies {
 			u.add(each)
@@ -89,12 +94,25 @@ func (u *Upgrade) add(object body) {
 			Ties:           model.Ties{Marks: model.Marks{{Owner: u.Release}}},
 			ServiceAccount: cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.ServiceAccount, "default"),
 		})
+	case ref.GroupKind == model.ServiceKind:
+		u.Services = append(u.Services, object.service(ref))
 	case ref.Group != rbacv1.GroupName:
 	case strings.HasSuffix(ref.Kind, "Binding"):
 		u.RBAC.Bindings = append(u.RBAC.Bindings, model.Binding{NamespacedName: ref.NamespacedName(), RoleRef: object.RoleRef, Subjects: object.Subjects})
 	default:
 		u.RBAC.Roles = append(u.RBAC.Roles, model.Role{NamespacedName: ref.NamespacedName(), Rules: object.Rules, Aggregation: object.AggregationRule})
 	}
+}
+
+func (b body) service(ref model.ObjectRef) model.ManifestService {
+	service := model.ManifestService{NamespacedName: ref.NamespacedName(), Selector: map[string]string{}}
+	for key, value := range b.Spec.Selector {
+		service.Selector[key] = fmt.Sprint(value)
+	}
+	for _, port := range b.Spec.Ports {
+		service.Ports = append(service.Ports, port.Port)
+	}
+	return service
 }
 
 // Converter returns the conversion Service that the manifest gives a CRD, which may be none. It parses the
