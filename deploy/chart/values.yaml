@@ -28,7 +28,8 @@ verdictTimeout: 15s
 snapshotRetention: 720h
 
 # The most that all snapshots together may take in etcd, compressed. The oldest make room, but none that
-# is under a day old. An erasure that does not fit is refused.
+# is under a day old. An erasure that does not fit is refused. Snapshots of objects that are kept, taken
+# as a precaution when their operator goes, take at most a quarter.
 snapshotLimit: 128Mi
 
 # Narrows both lifeguard's rights and its guarding to these API groups. Empty means all, which takes

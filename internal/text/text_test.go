@@ -31,7 +31,7 @@ func TestWarningsNeedNoCut(t *testing.T) {
 	long := Command("kubectl", "delete", strings.Repeat("x", 235))
 	all := []Advice{{Text: strings.Repeat("é", 300)}, {Text: "Too long", Command: long + strings.Repeat("y", 20)}}
 	for range 20 {
-		all = append(all, Advice{Text: "Delete first", Command: long, Optional: true})
+		all = append(all, Advice{Text: "To delete them", Command: long, Optional: true})
 	}
 	got := Warnings(append(all, Advice{Text: "Last", Command: "kubectl annotate"}))
 	for _, line := range got {
