@@ -5,11 +5,14 @@ import (
 	"context"
 	"encoding/json/v2"
 	"io"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
 
@@ -27,6 +30,26 @@ type holder struct {
 func (h holdings) has(object metav1.Object, need model.Need) bool {
 	held, found := h[object.GetUID()]
 	return found && !isNewer(object.GetResourceVersion(), held.newest) && (!held.isPrecaution || need <= model.Precaution)
+}
+
+// lacking returns the last of each object's writes, unless the snapshot has that.
+func (h holdings) lacking(writes []*objects.Packed) []*objects.Packed {
+	var lacking []*objects.Packed
+	seen := sets.New[types.UID]()
+	for _, object := range slices.Backward(writes) {
+		if !seen.Has(object.UID) && !h.has(object, model.SavedIfItFits) {
+			lacking = append(lacking, object)
+		}
+		seen.Insert(object.UID)
+	}
+	return lacking
+}
+
+// note records that the snapshot has some erased objects.
+func (h holdings) note(saved []*objects.Packed) {
+	for _, object := range saved {
+		h[object.UID] = holder{newest: object.ResourceVersion}
+	}
 }
 
 // holdings reads which objects of a CRD a snapshot has. Those of a part that cannot be read are saved again.

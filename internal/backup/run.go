@@ -5,13 +5,16 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/cluster/objects"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/kube"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
 )
@@ -26,6 +29,8 @@ type run struct {
 	store Store
 	// earlier is the snapshot that the run adds to. It is empty for a new one.
 	earlier Entry
+	// deleted is the CRD or Namespace of an Erasure.
+	deleted *objects.Packed
 	// erasedSaved is closed once only the precaution is left.
 	erasedSaved chan struct{}
 	// earlierSetback is why the job before this one missed some objects of a lenient item, and setback why this one has.
@@ -38,7 +43,7 @@ type run struct {
 }
 
 func newRun(store Store, job Job) *run {
-	r := &run{store: store, Job: job, erasedSaved: make(chan struct{}), result: Result{Name: job.Name}}
+	r := &run{store: store, Job: job, erasedSaved: make(chan struct{}), result: Result{Name: job.Name, listings: map[types.UID]listing{}}}
 	switch {
 	case job.MayRefuse():
 		r.result.Failed = ErrStillSaving
@@ -78,6 +83,7 @@ func (r *run) tell() Result {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	result := r.result
+	result.listings = maps.Clone(result.listings)
 	isStrict := func(item Item) bool { return item.Most == model.MustBeSaved && !item.Lenient }
 	if errors.Is(result.Failed, ErrStillSaving) && r.earlierSetback != nil && !slices.ContainsFunc(r.Items, isStrict) {
 		// A list that hangs for longer than a request may would refuse every attempt.

@@ -70,6 +70,9 @@ type Result struct {
 	// Failed is why an object that must be saved is not. Missed is why another erased one is not, and Unprotected why
 	// one is not that is expected to stay.
 	Failed, Missed, Unprotected error
+
+	// listings are by the UID of the CRD.
+	listings map[types.UID]listing
 }
 
 // Saver saves objects before a removal. It saves only what no recent snapshot has, so the many requests of one

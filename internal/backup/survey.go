@@ -68,7 +68,10 @@ func (s *survey) take(ctx context.Context) {
 		clear(s.unsaved)
 		note := func(object *metav1.PartialObjectMetadata) { s.note(object) }
 		enough := func() bool { return s.CRD.Webhook == nil && s.unsaved[s.Most] > 0 }
-		_, err := store.Clients.MetadataOf(resource, metav1.NamespaceAll).Paged(2000).FirstPage(20).Until(ctx, note, enough)
+		list, err := store.Clients.MetadataOf(resource, metav1.NamespaceAll).Paged(2000).FirstPage(20).Scan(ctx, note, enough)
+		if err == nil {
+			s.run.report(func(result *Result) { result.listings[s.CRD.UID] = listing{resource, list.ResourceVersion} })
+		}
 		return err
 	})
 	if err != nil {
@@ -85,11 +88,16 @@ type outcome struct {
 	err   error
 }
 
-// save writes a series of the objects that have some need. It takes back a series that it cannot finish.
+// save writes a series of the objects that have some need.
 func (s *survey) save(ctx context.Context, need model.Need, room claim) outcome {
 	if s.err != nil || s.unsaved[need] == 0 {
 		return outcome{err: s.err}
 	}
+	return s.write(ctx, room, func(out *series) (skipped, err error) { return s.addAll(ctx, need, out) })
+}
+
+// write writes a series, after the CRD. It takes back a series that it cannot finish.
+func (s *survey) write(ctx context.Context, room claim, fill func(*series) (skipped, err error)) outcome {
 	out := &series{
 		store: s.run.store, room: room,
 		next: part{operation: s.run.Operation, crd: s.CRD.Name, Series: rand.Text(), Precaution: room.isPrecaution},
@@ -98,11 +106,11 @@ func (s *survey) save(ctx context.Context, need model.Need, room claim) outcome 
 	var definitions []part
 	var err error
 	if !s.defined {
-		definitions, err = s.run.store.putDefinitions(ctx, part{operation: s.run.Operation, Precaution: room.isPrecaution}, s.CRD.Name, s.run.Namespaces)
+		definitions, err = s.run.store.putDefinitions(ctx, part{operation: s.run.Operation, Precaution: room.isPrecaution}, s.CRD.Name, s.run.Namespaces, s.run.deleted)
 	}
 	var skipped error
 	if err == nil {
-		skipped, err = s.addAll(ctx, need, out)
+		skipped, err = fill(out)
 	}
 	if err == nil {
 		err = out.finish(ctx)
@@ -129,9 +137,32 @@ func (s *survey) takeBack(ctx context.Context, written []part) {
 	}
 }
 
-// addAll adds the originals of the objects that have some need, and counts the objects anew from the same list. Only a
-// lenient item goes on past an object that cannot be saved, and skipped then says why.
+// addAll adds the objects that have some need, and counts the objects anew from the same list.
 func (s *survey) addAll(ctx context.Context, need model.Need, out *series) (skipped, err error) {
+	counted := s.unsaved
+	s.unsaved = map[model.Need]int{}
+	skipped, err = s.addOriginals(ctx, out, func(add func(*objects.Packed), hasFailed func() bool) error {
+		addIfNeeded := func(listed *objects.Packed) {
+			if s.note(listed) == need {
+				add(listed)
+			}
+		}
+		_, err := s.client().List(s.resource, metav1.NamespaceAll).Until(ctx, addIfNeeded, hasFailed)
+		return err
+	})
+	if err != nil {
+		s.unsaved = counted
+	}
+	return skipped, err
+}
+
+func (s *survey) client() objects.Client {
+	return objects.Client{Clients: s.run.store.Clients, CRD: s.CRD}
+}
+
+// addOriginals adds the original of each object that read gives. Only a lenient item goes on past an object that cannot be
+// saved, and skipped then says why.
+func (s *survey) addOriginals(ctx context.Context, out *series, read func(add func(*objects.Packed), hasFailed func() bool) error) (skipped, err error) {
 	mayGoOn := func(failure error) error {
 		if s.Lenient && (errors.Is(failure, ErrTooLarge) || errors.Is(failure, objects.ErrOutOfReach)) {
 			skipped = failure
@@ -139,29 +170,24 @@ func (s *survey) addAll(ctx context.Context, need model.Need, out *series) (skip
 		}
 		return failure
 	}
-	client := objects.Client{Clients: s.run.store.Clients, CRD: s.CRD}
 	batch := NewBatch(func(all []*objects.Packed) error { return mayGoOn(out.add(ctx, all, s.held)) })
-	counted := s.unsaved
-	s.unsaved = map[model.Need]int{}
-	add := func(listed *objects.Packed) {
-		if s.note(listed) != need || err != nil {
+	add := func(object *objects.Packed) {
+		if err != nil {
 			return
 		}
-		if original, readErr := client.Original(ctx, listed); readErr != nil {
+		if original, readErr := s.client().Original(ctx, object); readErr != nil {
 			err = mayGoOn(&ReadError{CRD: s.CRD.Name, Err: readErr})
 		} else {
 			err = batch.Add(original)
 		}
 	}
-	_, listErr := client.List(s.resource, metav1.NamespaceAll).Until(ctx, add, func() bool { return err != nil })
-	if err == nil && listErr != nil {
-		err = &ReadError{CRD: s.CRD.Name, Err: listErr}
+	if readErr := read(add, func() bool { return err != nil }); err == nil && readErr != nil {
+		err = &ReadError{CRD: s.CRD.Name, Err: readErr}
 	}
-	if err != nil {
-		s.unsaved = counted
-		return skipped, err
+	if err == nil {
+		err = batch.Flush()
 	}
-	return skipped, batch.Flush()
+	return skipped, err
 }
 
 // ReadError is a failure to read the objects of a CRD. Its text names none of them.

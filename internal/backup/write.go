@@ -120,11 +120,15 @@ func Definitions(ctx context.Context, clients *kube.Clients, crd string, namespa
 }
 
 // putDefinitions stores what a restore must create before the objects of a CRD. The objects are
-// checked for room, with these parts counted.
-func (s Store) putDefinitions(ctx context.Context, template part, crd string, namespaces []string) (written []part, err error) {
+// checked for room, with these parts counted. deleted, if not nil, is one of them as it was before its deletion.
+func (s Store) putDefinitions(ctx context.Context, template part, crd string, namespaces []string, deleted *objects.Packed) (written []part, err error) {
 	definitions, err := Definitions(ctx, s.Clients, crd, namespaces...)
 	if err != nil {
 		return nil, err
+	}
+	if deleted != nil {
+		isSame := func(live *objects.Packed) bool { return live.Kind == deleted.Kind && live.Name == deleted.Name }
+		definitions = append(slices.DeleteFunc(definitions, isSame), deleted)
 	}
 	chunks, err := chunksOf(definitions)
 	for _, content := range chunks {
@@ -143,7 +147,7 @@ func (s Store) Append(ctx context.Context, operation Operation, crd string, all 
 	for _, content := range chunks {
 		putErr := s.checkRoom(ctx, operation, room, content.size())
 		if putErr == nil && len(saved) == 0 {
-			_, putErr = s.putDefinitions(ctx, part{operation: operation}, crd, nil)
+			_, putErr = s.putDefinitions(ctx, part{operation: operation}, crd, nil, nil)
 		}
 		if putErr == nil {
 			_, putErr = s.put(ctx, part{operation: operation, crd: crd}, content)

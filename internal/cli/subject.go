@@ -172,6 +172,8 @@ func (j judged) title() string {
 // judge gives the verdict on the removal of a subject by a person.
 func (s *session) judge(ctx context.Context, judge *pipeline.Judge, about subject, hooks bool) judged {
 	if about.record == nil {
+		// The controller of an installer that is being deleted still has the removal before it, and retries a refused one.
+		about.node.Deleting = about.node.Deleting && !model.IsInstaller(about.node.GroupKind)
 		return judged{Verdict: judge.Delete(ctx, pipeline.Deletion{Node: about.node})}
 	}
 	attempt := helm.Uninstall{Before: *about.record}

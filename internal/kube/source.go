@@ -100,8 +100,13 @@ func (s Source[T]) Each(ctx context.Context, visit func(T)) error {
 
 // Until is Each, but ends after the first page at which enough holds. It reports whether pages were left.
 func (s Source[T]) Until(ctx context.Context, visit func(T), enough func() bool) (more bool, err error) {
-	last, err := s.pages(ctx, func(object metav1.Object) { visit(s.summarise(object)) }, enough)
+	last, err := s.Scan(ctx, visit, enough)
 	return last.Continue != "", err
+}
+
+// Scan is Until, but returns the metadata of the last page that it read.
+func (s Source[T]) Scan(ctx context.Context, visit func(T), enough func() bool) (metav1.ListMeta, error) {
+	return s.pages(ctx, func(object metav1.Object) { visit(s.summarise(object)) }, enough)
 }
 
 func never() bool { return false }

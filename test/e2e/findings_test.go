@@ -21,11 +21,22 @@ func paste(c *harness.Cluster, command string) harness.Result {
 // onlyLooks matches the commands that change nothing by themselves.
 var onlyLooks = regexp.MustCompile(`^kubectl (get|describe|logs|edit|lifeguard check) `)
 
+var logsCommand = regexp.MustCompile(`^kubectl logs \S+ -n (\S+)`)
+
 // runLooks runs those of some fixes that only show the user more.
 func runLooks(c *harness.Cluster, fixes []doctor.Fix) {
 	c.Helper()
 	for _, fix := range fixes {
 		if !onlyLooks.MatchString(fix.Command) {
+			continue
+		}
+		if logs := logsCommand.FindStringSubmatch(fix.Command); logs != nil {
+			// No controller makes pods here, and kubectl logs waits for one.
+			pod := "apiVersion: v1\nkind: Pod\nmetadata: {name: logged, namespace: " + logs[1] + ", labels: {app: operator}}\n" +
+				"spec: {serviceAccountName: operator, containers: [{name: operator, image: none}]}\n"
+			create(c, pod)
+			paste(c, fix.Command).OK()
+			c.WithInput(pod).Kubectl("delete", "-f", "-").OK()
 			continue
 		}
 		if result := paste(c, fix.Command); strings.Contains(fix.Command, "lifeguard check") {

@@ -3,6 +3,9 @@
 package e2e
 
 import (
+	"bytes"
+	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -55,11 +58,11 @@ var lineMeanings = []lineMeaning{
 		a.c.Helm("list", "-n", a.name, "-q").OK("successor").Omits(a.name)
 	}},
 	{says: toDrain, removes: true, check: func(a *advised, command string) {
-		a.whileTheOperatorWorks(func() { paste(a.c, command).OK("Nothing depends on it any more") })
+		a.whileTheOperatorWorks(a.hasBackup, func() { paste(a.c, command).OK("Nothing depends on it any more") })
 		a.remove().OK()
 	}},
 	{says: toWait, loses: []string{"Secret"}, check: func(a *advised, command string) {
-		a.whileTheOperatorWorks(func() { paste(a.c, command).OK() })
+		a.whileTheOperatorWorks(atOnce, func() { paste(a.c, command).OK() })
 		a.wantNoWidget()
 	}},
 	{says: toUninstallApp, loses: []string{"Widget", "Secret"}, check: func(a *advised, command string) {
@@ -91,7 +94,7 @@ var lineMeanings = []lineMeaning{
 	}},
 	{says: toDeleteWebhook, removes: true, check: func(a *advised, command string) { paste(a.c, command).OK("deleted") }},
 	{says: toRestore, removes: true, loses: []string{"Secret"}, check: func(a *advised, command string) {
-		a.c.Kubectl("delete", "widgets."+a.group, "w", "-n", a.tenant()).OK()
+		a.whileTheOperatorWorks(atOnce, func() { a.c.Kubectl("delete", "widgets."+a.group, "w", "-n", a.tenant()).OK() })
 		paste(a.c, command).OK("Created 1")
 		a.wantWidget()
 	}},
@@ -111,7 +114,7 @@ func (a *advised) wantNoWidget() {
 // undo follows the line of an allowed erasure that brings the widget back.
 func (a *advised) undo(erasure harness.Result) {
 	a.t.Helper()
-	a.whileTheOperatorWorks(a.wantNoWidget)
+	a.whileTheOperatorWorks(atOnce, a.wantNoWidget)
 	harness.Eventually(a.t, "the deletion of the CRD to end", func() error {
 		return harness.Unless(a.get("{.metadata.deletionTimestamp}", "crd/widgets."+a.group, "--ignore-not-found") == "", "it is Terminating")
 	})
@@ -119,19 +122,30 @@ func (a *advised) undo(erasure harness.Result) {
 	a.wantWidget()
 }
 
-// whileTheOperatorWorks takes the finalizer off the widget once it is being deleted.
-func (a *advised) whileTheOperatorWorks(do func()) {
+func atOnce() bool { return true }
+
+// hasBackup reports whether a command has finished a file. Until then its header has a count of nines.
+func (a *advised) hasBackup() bool {
+	return slices.ContainsFunc(a.backups(), func(file string) bool {
+		data, _ := os.ReadFile(file)
+		return len(data) > 0 && !bytes.Contains(data, []byte("999999999"))
+	})
+}
+
+// whileTheOperatorWorks takes the finalizer off the widget once it is being deleted, and isReady holds.
+func (a *advised) whileTheOperatorWorks(isReady func() bool, do func()) {
 	done := make(chan struct{})
 	var working sync.WaitGroup
 	working.Go(func() {
-		const finalize = `[{"op":"copy","from":"/metadata/deletionTimestamp","path":"/spec/seen"},{"op":"remove","path":"/spec/seen"},{"op":"remove","path":"/metadata/finalizers"}]`
+		widget := []string{"widgets." + a.group, "w", "-n", a.tenant()}
 		for {
 			select {
 			case <-done:
 				return
 			case <-time.After(300 * time.Millisecond):
-				// The patch fails until the widget is being deleted.
-				a.c.Kubectl("patch", "widgets."+a.group, "w", "-n", a.tenant(), "--type=json", "-p", finalize)
+			}
+			if isReady() && a.c.Kubectl(append([]string{"get", "-o", "jsonpath={.metadata.deletionTimestamp}"}, widget...)...).Stdout != "" {
+				a.c.Kubectl(append([]string{"patch", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`}, widget...)...)
 			}
 		}
 	})

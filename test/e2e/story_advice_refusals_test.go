@@ -90,7 +90,7 @@ var refusalKinds = []struct {
 			fmt.Sprintf(`{"conditions":[{"type":"Reconciling","status":"True"}],"inventory":{"entries":[{"id":"%s_operator_apps_Deployment","v":"v1"}]}}`, a.name))
 		a.deletes("deployment/operator", "--as=system:serviceaccount:flux:controller", "--as-group=system:masters")
 	}},
-	{"a workload that a person deletes", []string{toDiagnose}, func(a *advised) {
+	{"a workload that a person deletes", []string{toDiagnose, toRestore}, func(a *advised) {
 		a.applies("", a.ownFinalizer())
 		a.deletes("deployment/operator")
 	}},

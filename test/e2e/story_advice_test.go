@@ -104,6 +104,12 @@ func (a *advised) inventory() []*objects.Object {
 	})
 }
 
+// backups returns the files that commands have written to the working folder.
+func (a *advised) backups() []string {
+	files, _ := filepath.Glob(filepath.Join(a.c.Command("true").Dir, "lifeguard-*.yaml"))
+	return files
+}
+
 // saved returns the UIDs of all that is in a snapshot, or in a file of the working folder.
 func (a *advised) saved() sets.Set[types.UID] {
 	a.t.Helper()
@@ -118,8 +124,7 @@ func (a *advised) saved() sets.Set[types.UID] {
 			all = append(all, read...)
 		}
 	}
-	files, _ := filepath.Glob(filepath.Join(a.c.Command("true").Dir, "lifeguard-*.yaml"))
-	for _, file := range files {
+	for _, file := range a.backups() {
 		data, err := os.ReadFile(file)
 		harness.Check(a.t, err)
 		read, err := manifests.Read(strings.NewReader(string(data)))

@@ -37,6 +37,10 @@ func TestStoryKilledAfterEveryWriteTheServerStillFinishes(t *testing.T) {
 	bystander := c.Stored(p.Group, "clusterimagepolicies")["bystander"]
 	original := c.CRD(p.CRD).Webhook
 
+	// The precaution is saved in answer to this deletion, which is not the controller's work.
+	p.Stop()
+	c.Kubectl("delete", "deployment/webhook", "-n", p.Namespace).OK("as a precaution")
+
 	// The write reaches the API server, and the server dies before it hears of it.
 	wrote := make(chan string, 1)
 	lifeguard.Proxy.Inject(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
@@ -64,7 +68,7 @@ func TestStoryKilledAfterEveryWriteTheServerStillFinishes(t *testing.T) {
 			lifeguard.Restart()
 		}
 	}
-	p.RemoveOperator()
+	c.Kubectl("delete", "service/webhook", "clusterrolebinding/"+p.Group, "-n", p.Namespace).OK()
 	restartAfter("PUT crd-lifeguard-fence", "PUT "+p.CRD, "PUT "+p.CRD)
 	c.AwaitAdopted(p.CRD, true)
 	awaitReadable(c, p, "signed")
@@ -72,7 +76,7 @@ func TestStoryKilledAfterEveryWriteTheServerStillFinishes(t *testing.T) {
 	c.Kubectl("delete", p.CRD, "signed", "--wait=false").OK()
 	// The CRD is saved, and then the object.
 	restartAfter("POST secrets", "POST secrets", "PATCH signed")
-	wantEqual(t, 1, len(savedByServer(t, c, p.CRD)))
+	c.Plugin("restore").OK("remove safe finalizers", "1 object of "+p.CRD)
 
 	c.Apply(localService(p.Namespace, "webhook"))
 	restartAfter("PUT "+p.CRD, "PUT "+p.CRD)

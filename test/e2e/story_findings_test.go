@@ -90,6 +90,7 @@ func TestStoryDoctorsAdviceOnFinalizersAndReleases(t *testing.T) {
 
 	t.Log("A kind that cannot be listed")
 	broken := gadgets(c)
+	broken.namespace = s.name
 	broken.store(broken.sample("oldest", "old"), broken.sample("current", "current"))
 	broken.orphan()
 	broken.awaitBroken("old")

@@ -113,7 +113,8 @@ func TestStoryATrialChangesNothingButLifeguardsOwnObjects(t *testing.T) {
 	c.AwaitGuarded(s.name, s.name)
 	c.Plugin("check", s.name, "-n", s.name).Fails("uninstall would go through with a warning")
 	release.Helm("uninstall").OK("is in warn mode")
-	lifeguard.AwaitMetric("snapshots 1")
+	// The other is the precaution for the orphan's objects.
+	lifeguard.AwaitMetric("snapshots 2")
 	// Long enough for an adoption and a removal of the finalizer, which each wait a second.
 	time.Sleep(3 * time.Second)
 	wantHeld(t, orphan, "signed")

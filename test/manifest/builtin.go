@@ -64,3 +64,20 @@ func EmptyWebhookConfiguration(name string) string {
 func WebhookConfiguration(kind, name string, webhooks ...string) string {
 	return "apiVersion: admissionregistration.k8s.io/v1\nkind: " + kind + "WebhookConfiguration\nmetadata: {name: " + name + "}\nwebhooks:\n" + strings.Join(webhooks, "")
 }
+
+// SlowWebhook calls a webhook on the deletion of the CRD or Namespace of some name, and goes on without its answer after 4 s.
+func SlowWebhook(name, clientConfig, deleted string) string {
+	return fmt.Sprintf(`apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: %s}
+webhooks:
+- name: slow.webhook.example
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: 4
+  clientConfig: {%s}
+  matchConditions: [{name: named, expression: 'request.name == %q'}]
+  rules: [{apiGroups: ["", apiextensions.k8s.io], apiVersions: [v1], resources: [namespaces, customresourcedefinitions], operations: [DELETE]}]
+`, name, clientConfig, deleted)
+}

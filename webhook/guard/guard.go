@@ -45,6 +45,7 @@ type Memory interface {
 // Saver takes snapshots.
 type Saver interface {
 	Save(context.Context, backup.Job) backup.Result
+	Follow(context.Context, backup.Erasure)
 }
 
 // Access asks the API server what a user may do.

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/crd-lifeguard/crd-lifeguard/internal/backup"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/removal"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/decide/verdict"
 	"github.com/crd-lifeguard/crd-lifeguard/internal/model"
@@ -14,7 +15,7 @@ import (
 
 // decide is the one path through the guard:
 //
-//	Before -> verdict -> save -> After -> store, wait for the policy -> answer
+//	Before -> verdict -> save -> After -> store, wait for the policy or start to follow -> answer
 func (g *Guard) decide(ctx context.Context, c *call) webhook.Answer {
 	c.standing = g.standingOf(ctx, c)
 	switch {
@@ -29,8 +30,9 @@ func (g *Guard) decide(ctx context.Context, c *call) webhook.Answer {
 	early := g.startEarlyHold(ctx, c)
 	v := g.verdictOn(judging, c, early)
 	refusing, causeless := g.judgeCovering(judging, c, v)
+	var saved backup.Result
 	if refusing == nil {
-		g.save(judging, c, v, early)
+		saved = g.save(judging, c, v, early)
 	}
 	early.stop()
 	if refusing != nil {
@@ -45,6 +47,9 @@ func (g *Guard) decide(ctx context.Context, c *call) webhook.Answer {
 			v.Fail(verdict.CannotPass, *failure)
 			answer, change = removal.After(c.Request, c.standing, g.judgement(ctx, c, v, nil))
 		}
+	}
+	if answer == removal.Allow {
+		g.follow(ctx, c, v, saved)
 	}
 	// The hold comes into force while the answer is worded.
 	inForce := g.startHold(ctx, c, change)

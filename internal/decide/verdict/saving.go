@@ -52,6 +52,14 @@ func (f *Finding) MaySave() bool {
 	return f.CRD.Established && f.MostNeed() != model.NotSaved && (f.toSave || !seenAll)
 }
 
+// IsErasedWith reports whether Kubernetes itself erases objects of the kind once a CRD or a Namespace is deleted.
+func (f *Finding) IsErasedWith(deleted model.Node) bool {
+	if !f.CRD.Established || f.MostNeed() <= model.Precaution {
+		return false
+	}
+	return deleted.GroupKind == model.CRDKind && deleted.Name == f.CRD.Name || deleted.GroupKind == model.NamespaceKind && f.CRD.Namespaced
+}
+
 // Snapshot is what was saved before a removal was allowed. The zero value is none.
 type Snapshot struct {
 	Name    string
