@@ -23,6 +23,16 @@ var onlyLooks = regexp.MustCompile(`^kubectl (get|describe|logs|edit|lifeguard c
 
 var logsCommand = regexp.MustCompile(`^kubectl logs \S+ -n (\S+)`)
 
+const podOfOperator = `apiVersion: v1
+kind: ServiceAccount
+metadata: {name: logged, namespace: %[1]s}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: logged, namespace: %[1]s, labels: {app: operator}}
+spec: {serviceAccountName: logged, containers: [{name: operator, image: none}]}
+`
+
 // runLooks runs those of some fixes that only show the user more.
 func runLooks(c *harness.Cluster, fixes []doctor.Fix) {
 	c.Helper()
@@ -32,8 +42,7 @@ func runLooks(c *harness.Cluster, fixes []doctor.Fix) {
 		}
 		if logs := logsCommand.FindStringSubmatch(fix.Command); logs != nil {
 			// No controller makes pods here, and kubectl logs waits for one.
-			pod := "apiVersion: v1\nkind: Pod\nmetadata: {name: logged, namespace: " + logs[1] + ", labels: {app: operator}}\n" +
-				"spec: {serviceAccountName: operator, containers: [{name: operator, image: none}]}\n"
+			pod := fmt.Sprintf(podOfOperator, logs[1])
 			create(c, pod)
 			paste(c, fix.Command).OK()
 			c.WithInput(pod).Kubectl("delete", "-f", "-").OK()
