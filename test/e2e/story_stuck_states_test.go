@@ -121,7 +121,10 @@ var stuckStates = []stuckState{
 			s.stick(s.widget("w", s.ownFinalizer()))
 		}},
 	{name: "a claim that a pod on a lost node uses", shows: []string{"kubernetes.io/pvc-protection holds", "it is used by Pod NAME/user", "the kubelet of Node lost"},
-		arrange:  func(s situation) { s.stick(podOnClaim(s.name, "data", ""), claim(s.name, "data", "")) },
+		arrange: func(s situation) {
+			create(s.c, "apiVersion: v1\nkind: Node\nmetadata: {name: lost}\n")
+			s.stick(podOnClaim(s.name, "data", ""), claim(s.name, "data", ""))
+		},
 		decision: "its volume's data may too", decide: func(s situation) { s.remove("pod/user", "--force") }},
 	{name: "a claim behind a pod with a finalizer", shows: []string{"of pods being deleted: NAME/user"},
 		arrange: func(s situation) {
