@@ -48,9 +48,13 @@ func runLooks(c *harness.Cluster, fixes []doctor.Fix) {
 			c.WithInput(pod).Kubectl("delete", "-f", "-").OK()
 			continue
 		}
-		if result := paste(c, fix.Command); strings.Contains(fix.Command, "lifeguard check") {
+		switch result := paste(c, fix.Command); {
+		case strings.Contains(fix.Command, "lifeguard check"):
 			result.Fails("would be")
-		} else {
+		case result.Code != 0 && result.Says("(NotFound)"):
+			// With --stuck-after=0s, doctor also names a deletion that is about to finish.
+			c.Plugin("doctor", "-o", "json", "--stuck-after=0s").Omits(fix.Command)
+		default:
 			result.OK()
 		}
 	}

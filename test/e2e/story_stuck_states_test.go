@@ -132,7 +132,7 @@ var stuckStates = []stuckState{
 		}},
 	{name: "a volume that is bound", shows: []string{"it is bound to PersistentVolumeClaim NAME/data"},
 		arrange: func(s situation) {
-			create(s.c, strings.Replace(volume(s.name), "spec: {", "spec: {claimRef: {namespace: "+s.name+", name: data}, ", 1))
+			create(s.c, claim(s.name, "data", ""), strings.Replace(volume(s.name), "spec: {", "spec: {claimRef: {namespace: "+s.name+", name: data}, ", 1))
 			s.setPhase("Bound")
 			s.remove("pv", s.name)
 		},
