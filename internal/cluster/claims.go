@@ -137,7 +137,7 @@ func (a *ascent) readOwners(ctx context.Context, gvk schema.GroupVersionKind, ow
 			a.add(graph.FromCRD(kind.CRD), kind.CRD.OwnerReferences, claim)
 		}
 	}
-	return kind.each(ctx, a.Clients, namespaces, func(_ schema.GroupVersionResource, object *metav1.PartialObjectMetadata) {
+	return kind.each(ctx, a.Reader, namespaces, func(_ schema.GroupVersionResource, object *metav1.PartialObjectMetadata) {
 		if claim, isOwner := owners[object.UID]; isOwner {
 			a.add(vertexOf(kind.GroupKind, object), object.OwnerReferences, claim)
 		}

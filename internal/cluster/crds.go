@@ -148,6 +148,23 @@ func (r Reader) download(ctx context.Context, name string) (*model.CRD, error) {
 	return Summarise(full), nil
 }
 
+// asServed calls list with a CRD, and again with the live one if that has stopped serving a version since it was read.
+// A CRD that is gone has nothing to list.
+func (r Reader) asServed(ctx context.Context, crd *model.CRD, list func(*model.CRD) error) error {
+	err := list(crd)
+	if !apierrors.IsNotFound(err) {
+		return err
+	}
+	live, readErr := r.download(ctx, crd.Name)
+	switch {
+	case apierrors.IsNotFound(readErr):
+		return nil
+	case readErr == nil && !slices.Equal(live.Served, crd.Served):
+		return list(live)
+	}
+	return err
+}
+
 // isCRDGone reports whether a live read proves that a CRD no longer exists.
 func isCRDGone(ctx context.Context, clients *kube.Clients, name string) bool {
 	_, err := clients.Metadata.Resource(kube.CRDResource).Get(ctx, name, metav1.GetOptions{})

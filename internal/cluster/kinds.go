@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -59,22 +58,16 @@ func collectedKinds(list *metav1.APIResourceList) []Kind {
 
 // each visits the metadata of the kind's objects in the given namespaces, and maybe in others. It may
 // visit an object twice, and says in which version it read it. A kind that is gone has no objects.
-func (k Kind) each(ctx context.Context, clients *kube.Clients, namespaces sets.Set[string], visit func(schema.GroupVersionResource, *metav1.PartialObjectMetadata)) error {
+func (k Kind) each(ctx context.Context, r Reader, namespaces sets.Set[string], visit func(schema.GroupVersionResource, *metav1.PartialObjectMetadata)) error {
 	namespace := metav1.NamespaceAll
 	if k.Namespaced && len(namespaces) == 1 {
 		namespace = namespaces.UnsortedList()[0]
 	}
 	list := func(resource schema.GroupVersionResource) error {
-		return clients.MetadataOf(resource, namespace).Paged(2000).Each(ctx, func(object *metav1.PartialObjectMetadata) { visit(resource, object) })
+		return r.Clients.MetadataOf(resource, namespace).Paged(2000).Each(ctx, func(object *metav1.PartialObjectMetadata) { visit(resource, object) })
 	}
-	var err error
 	if k.CRD == nil {
-		err = list(k.Resource)
-	} else {
-		err = kube.InAnyVersion(k.CRD, list)
+		return kube.IgnoreNotFound(list(k.Resource))
 	}
-	if apierrors.IsNotFound(err) && (k.CRD == nil || isCRDGone(ctx, clients, k.CRD.Name)) {
-		return nil
-	}
-	return err
+	return r.asServed(ctx, k.CRD, func(crd *model.CRD) error { return kube.InAnyVersion(crd, list) })
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
@@ -38,13 +37,13 @@ func isSelfMade(object metav1.Object) bool {
 // EachObject visits the objects of a CRD in a namespace, or in all for "". It ends after the first page
 // at which enough holds, and reports whether pages were left. A CRD that is gone has no objects.
 func (r Reader) EachObject(ctx context.Context, crd *model.CRD, namespace string, visit func(model.Object), enough func() bool) (more bool, err error) {
-	source := kube.NewSource(r.Clients.Metadata.Resource(crd.Readable()).Namespace(namespace), func(object *metav1.PartialObjectMetadata) model.Object {
-		return Object(crd, object)
+	err = r.asServed(ctx, crd, func(served *model.CRD) (err error) {
+		source := kube.NewSource(r.Clients.Metadata.Resource(served.Readable()).Namespace(namespace), func(object *metav1.PartialObjectMetadata) model.Object {
+			return Object(crd, object)
+		})
+		more, err = source.Paged(laterPage).FirstPage(firstPage).Until(ctx, visit, enough)
+		return err
 	})
-	more, err = source.Paged(laterPage).FirstPage(firstPage).Until(ctx, visit, enough)
-	if apierrors.IsNotFound(err) && isCRDGone(ctx, r.Clients, crd.Name) {
-		return false, nil
-	}
 	return more, err
 }
 

@@ -60,7 +60,7 @@ func (r Reader) Scan(ctx context.Context, kinds []Kind, namespaces sets.Set[stri
 	failures := make([]error, len(kinds))
 	kube.InParallel(len(kinds), func(i int) {
 		defer task.Step()
-		failures[i] = kinds[i].each(ctx, r.Clients, namespaces, func(resource schema.GroupVersionResource, object *metav1.PartialObjectMetadata) {
+		failures[i] = kinds[i].each(ctx, r, namespaces, func(resource schema.GroupVersionResource, object *metav1.PartialObjectMetadata) {
 			visit(i, resource, object)
 		})
 	})
